@@ -1,0 +1,3 @@
+from warpsight.cli.main import run
+
+run()

@@ -1,0 +1,13 @@
+"""The public objects, and one function for each question that a user can ask."""
+
+from warpsight.model import Result
+from warpsight.model.result import set_renderer
+
+
+def _render(result: Result, format: str) -> str:
+    from warpsight.render import render
+
+    return render(result, format)
+
+
+set_renderer(_render)

@@ -1,0 +1,113 @@
+"""One launch, as users see it."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING
+
+from warpsight.metrics import KEY_METRICS, Lookup, resolve
+from warpsight.metrics.names import DURATION
+from warpsight.model import Device, Dim3, Instances, LaunchRecord, Metric, Process, RuleResult, Section, Session, Value
+
+if TYPE_CHECKING:
+    from warpsight.diagnose import Diagnosis, Expectation
+    from warpsight.source.conflicts import BankVerdict
+    from warpsight.source.profile import SourceProfile
+    from warpsight.timeline import Timeline
+
+
+class Launch:
+    """A profiled kernel launch, range or graph. Values are in base units: ns, byte, byte/s, hz and %."""
+
+    def __init__(self, record: LaunchRecord) -> None:
+        self._record = record
+        self.index: int = record.index
+        """0-based position in its file."""
+        self.name: str = record.name
+        self.demangled: str = record.demangled
+        self.kind: str = record.kind
+        """`kernel`, `range`, `cmdlist` or `graph`."""
+        self.grid: Dim3 | None = record.grid
+        self.block: Dim3 | None = record.block
+        self.nvtx: tuple[str, ...] = record.nvtx
+        self.file: str = record.file
+        self.process: Process = record.process
+        self.session: Session = record.session
+
+    def __repr__(self) -> str:
+        return f"<Launch {self.index} {self.name!r}>"
+
+    def __getitem__(self, name: str) -> Value:
+        """The value of a metric. Raises KeyError when the launch cannot give it."""
+        metric = self.metric(name)
+        if metric is None:
+            raise KeyError(name)
+        return metric.value
+
+    def __contains__(self, name: str) -> bool:
+        return self.metric(name) is not None
+
+    @property
+    def device(self) -> Device:
+        return self._record.device
+
+    @property
+    def duration_ns(self) -> float | None:
+        return Lookup(self._record).peek(DURATION)
+
+    @property
+    def metric_names(self) -> list[str]:
+        """The names that ncu recorded, sorted."""
+        return sorted(self._record.metrics.names())
+
+    def metric(self, name: str) -> Metric | None:
+        """A metric by any chip's name for it, derived if need be; None when the launch cannot give it."""
+        return resolve(self._record, name)
+
+    def key_metrics(self) -> dict[str, Metric | None]:
+        """The eight key metrics by name."""
+        return {name: self.metric(name) for name in KEY_METRICS}
+
+    def instances(self, name: str) -> Instances | None:
+        """A metric's values by instruction address, opcode or time; None when it has none."""
+        return self._record.metrics.instances(name)
+
+    def sections(self) -> tuple[Section, ...]:
+        """ncu's sections: its labels for the metrics."""
+        return self._record.details.sections()
+
+    def rules(self) -> tuple[RuleResult, ...]:
+        """What NVIDIA's rules said."""
+        return self._record.details.rules()
+
+    def diagnose(self, expect: Expectation | None = None, *, blame: bool = False) -> Diagnosis:
+        """What bounds this launch, why, and what each fix is worth.
+
+        `expect` is confirmed or refuted. `blame` disassembles the kernel, to point at the load that a stall waits for.
+        """
+        from warpsight.diagnose import diagnose
+
+        return diagnose(self._record, expect, blame=blame)
+
+    def source(self, *, source_folder: str | os.PathLike[str] | None = None) -> SourceProfile:
+        """The hot lines and instructions. Local files are read only from `source_folder`."""
+        from warpsight.source.profile import source_profile
+
+        return source_profile(self._record, source_folder=source_folder)
+
+    def banks(self) -> BankVerdict:
+        """Whether the shared-memory bank conflicts are real, and where."""
+        from warpsight.source.conflicts import bank_verdict
+
+        return bank_verdict(Lookup(self._record), disassemble=True)
+
+    def timeline(self) -> Timeline:
+        """The per-SM, per-scheduler samples. Raises MissingDataError when the report has none."""
+        from warpsight.timeline import read_timeline
+
+        return read_timeline(self._record)
+
+
+def record_of(launch: Launch) -> LaunchRecord:
+    """The model behind a launch, for the rest of this package."""
+    return launch._record

@@ -1,0 +1,106 @@
+"""A loaded report, as users see it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from warpsight.api.launch import Launch, record_of
+from warpsight.errors import UsageError
+from warpsight.model import LaunchRecord, Profile
+from warpsight.model.selection import select
+
+if TYPE_CHECKING:
+    import pandas
+
+    from warpsight.diagnose import Analysis, Expectation
+    from warpsight.metrics.table import MetricTable
+
+StrPath = str | os.PathLike[str]
+
+
+class Report:
+    """The launches of one or more files, in order. Iterate over it or index it."""
+
+    def __init__(self, launches: Iterable[Launch], files: Iterable[str], warnings: Iterable[str] = ()) -> None:
+        self.launches: tuple[Launch, ...] = tuple(launches)
+        self.files: tuple[str, ...] = tuple(files)
+        self.warnings: tuple[str, ...] = tuple(warnings)
+        """What was lost, skipped or assumed in reading."""
+
+    def __repr__(self) -> str:
+        return f"<Report of {len(self)} launches from {', '.join(self.files[:3])}>"
+
+    def __len__(self) -> int:
+        return len(self.launches)
+
+    def __iter__(self) -> Iterator[Launch]:
+        return iter(self.launches)
+
+    def __getitem__(self, position: int) -> Launch:
+        return self.launches[position]
+
+    def _repr_html_(self) -> str:
+        return self.diagnose()._repr_html_()
+
+    @property
+    def report_path(self) -> str:
+        """The file that it was read from; the first, if there are several."""
+        return self.files[0]
+
+    def select(self, launch: int | Sequence[int] = (), *, kernel: str | None = None, nvtx: str | None = None) -> Report:
+        """The launches at these positions, with this name (exact, or `regex:...`) and inside this NVTX range."""
+        chosen = select(records_of(self), [launch] if isinstance(launch, int) else launch, kernel, nvtx)
+        return Report(map(Launch, chosen), self.files, self.warnings)
+
+    def diagnose(self, expect: Expectation | None = None, *, blame: bool = False) -> Analysis:
+        """Every launch's diagnosis, and where the time goes. The arguments are those of `Launch.diagnose`."""
+        from warpsight.diagnose import analyze
+
+        return analyze(records_of(self), expect, blame=blame, warnings=self.warnings)
+
+    def metrics(self, *patterns: str, instances: bool = False) -> MetricTable:
+        """A table of metrics by name, glob or `regex:...`; the eight key metrics by default."""
+        from warpsight.metrics.table import metric_table
+
+        return metric_table(records_of(self), patterns, instances=instances)
+
+    def to_pandas(self, *patterns: str) -> pandas.DataFrame:
+        """One row a launch, with its file, device and NVTX ranges, and a column for each metric of `metrics`."""
+        from warpsight.render.frames import to_frame
+
+        return to_frame(self.metrics(*patterns))
+
+    def to_parquet(self, path: StrPath, *patterns: str) -> None:
+        """Write the table of `to_pandas` as Parquet."""
+        from warpsight.render.frames import write_parquet
+
+        write_parquet(self.metrics(*patterns), path)
+
+
+def load(*paths: StrPath, decimal: str | None = None) -> Report:
+    """Read ncu output of any kind: reports, CSV or console text, from files, folders or `-` (standard input).
+
+    `decimal` is `.` or `,`, for text whose numbers could be read either way.
+    Raises ReadError, naming the cause, when an input holds no launch.
+    """
+    from warpsight.readers.detect import read_profiles
+
+    if not paths:
+        raise UsageError("Give at least one file or folder to load.")
+    return report_of(read_profiles([os.fspath(path) for path in paths], decimal=decimal))
+
+
+def report_of(profiles: Iterable[Profile]) -> Report:
+    read = list(profiles)
+    return Report(
+        (Launch(record) for profile in read for record in profile.launches),
+        (profile.file for profile in read),
+        (warning for profile in read for warning in profile.warnings),
+    )
+
+
+def records_of(report: Report) -> list[LaunchRecord]:
+    """The model behind a report, for the rest of this package."""
+    return [record_of(launch) for launch in report]

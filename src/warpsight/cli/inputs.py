@@ -1,0 +1,36 @@
+"""The options that say what to read and which launches to keep."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Sequence
+
+from warpsight.api.report import Report, report_of
+from warpsight.cli.output import progress, tell
+
+
+def add_input(parser: argparse.ArgumentParser, files: str = "+") -> None:
+    """FILE arguments (`files` is argparse's nargs) and the launch filters."""
+    parser.add_argument("files", nargs=files, metavar="FILE", help="a report, CSV, console text, a folder, or -")
+    group = parser.add_argument_group("choosing launches")
+    group.add_argument(
+        "--launch", type=int, action="append", default=[], metavar="N", help="0-based position in the file; repeatable"
+    )
+    group.add_argument("--kernel", metavar="NAME", help="an exact name, or regex:PATTERN")
+    group.add_argument("--nvtx", metavar="RANGE", help="an NVTX range, outer/inner, or regex:PATTERN")
+    group.add_argument("--decimal", choices=(".", ","), metavar="{.|,}", help="the decimal mark, for ambiguous text")
+
+
+def read_files(paths: Sequence[str], args: argparse.Namespace) -> Report:
+    """Every launch of `paths`. Warnings go to stderr."""
+    from warpsight.readers.detect import read_profiles
+
+    report = report_of(progress(read_profiles(paths, decimal=args.decimal), "Reading files"))
+    for warning in report.warnings:
+        tell(f"warning: {warning}")
+    return report
+
+
+def read_input(args: argparse.Namespace) -> Report:
+    """The launches that the options of `add_input` ask for."""
+    return read_files(args.files, args).select(args.launch, kernel=args.kernel, nvtx=args.nvtx)

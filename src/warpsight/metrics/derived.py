@@ -1,0 +1,94 @@
+"""Metrics that ncu's sets leave out, worked out from those they include."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import cache
+from operator import add, sub
+from typing import NamedTuple
+
+from warpsight.metrics import names as m
+
+SECTOR_BYTES = 32
+
+
+class Formula(NamedTuple):
+    inputs: tuple[str, ...]
+    compute: Callable[..., float]
+
+
+def _same(name: str) -> Formula:
+    return Formula((name,), lambda value: value)
+
+
+def _scaled(name: str, factor: float) -> Formula:
+    return Formula((name,), lambda value: value * factor)
+
+
+def _percent(part: str, whole: str) -> Formula:
+    return Formula((part, whole), lambda numerator, denominator: 100 * numerator / denominator)
+
+
+def _both(first: str, second: str) -> Formula:
+    return Formula((first, second), add)
+
+
+def _loads_and_stores(counter: str) -> Formula:
+    """A floor for the total: atomics and cp.async are not in it."""
+    return _both(f"{counter}_op_ld.sum", f"{counter}_op_st.sum")
+
+
+_FORMULAS: dict[str, tuple[Formula, ...]] = {
+    m.DRAM_RATE: (_both("dram__bytes_read.sum.per_second", "dram__bytes_write.sum.per_second"),),
+    "dram__bytes.sum": (
+        _both("dram__bytes_read.sum", "dram__bytes_write.sum"),
+        Formula((m.DRAM_RATE, m.DURATION), lambda rate, ns: rate * ns / 1e9),
+    ),
+    "dram__bytes_read.sum": (_scaled("dram__sectors_read.sum", SECTOR_BYTES),),
+    "dram__bytes_write.sum": (_scaled("dram__sectors_write.sum", SECTOR_BYTES),),
+    m.L2_RATE: (_scaled("lts__t_sectors.sum.per_second", SECTOR_BYTES),),
+    "lts__t_bytes.sum": (_scaled("lts__t_sectors.sum", SECTOR_BYTES),),
+    m.SM_ACTIVE: (
+        _percent("sm__cycles_active.avg", m.CYCLES),
+        _percent("sm__cycles_active.avg", "sm__cycles_elapsed.avg"),
+    ),
+    # Where only the floating-point part was collected, it stands for the pipe.
+    m.TENSOR_ACTIVE: (_same("sm__pipe_tensor_op_hmma_cycles_active" + m.ACTIVE),),
+    m.ISSUE_ACTIVE: (_scaled("smsp__issue_active.avg.per_cycle_active", 100),),
+    m.BANK_CONFLICTS: (_loads_and_stores("l1tex__data_bank_conflicts_pipe_lsu_mem_shared"),),
+    "l1tex__data_pipe_lsu_wavefronts_mem_shared.sum": (
+        _loads_and_stores("l1tex__data_pipe_lsu_wavefronts_mem_shared"),
+    ),
+    "derived__memory_l1_wavefronts_shared_excessive": (
+        Formula(("memory_l1_wavefronts_shared", "memory_l1_wavefronts_shared_ideal"), sub),
+    ),
+    "derived__memory_l2_theoretical_sectors_global_excessive": (
+        Formula(("memory_l2_theoretical_sectors_global", "memory_l2_theoretical_sectors_global_ideal"), sub),
+    ),
+    **{
+        m.stall(reason): (
+            Formula(
+                (f"smsp__warp_issue_stalled_{reason}_per_warp_active.pct", m.WARP_LATENCY),
+                lambda share, cycles: share / 100 * cycles,
+            ),
+        )
+        for reason in m.STALL_REASONS
+    },
+}
+
+
+@cache
+def formulas(name: str) -> tuple[Formula, ...]:
+    """The ways to work out `name`, best first."""
+    return (*_FORMULAS.get(name, ()), *_by_grammar(name))
+
+
+def _by_grammar(name: str) -> Iterator[Formula]:
+    if name.endswith(".sum.per_second"):
+        yield Formula((name.removesuffix(".per_second"), m.DURATION), lambda total, ns: total / ns * 1e9)
+    # Units inside the SM are active when the SM is, which converts between the two kinds of percentage.
+    if name.startswith(("sm__", "smsp__", "l1tex__")) and not name.startswith("sm__cycles_"):
+        if name.endswith(m.ELAPSED):
+            yield Formula((name.removesuffix(m.ELAPSED) + m.ACTIVE, m.SM_ACTIVE), lambda rate, busy: rate * busy / 100)
+        if name.endswith(m.ACTIVE):
+            yield _percent(name.removesuffix(m.ACTIVE) + m.ELAPSED, m.SM_ACTIVE)

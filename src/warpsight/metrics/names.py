@@ -1,0 +1,58 @@
+"""The names by which we ask for metrics. `resolve` finds each under whatever name a report has for it."""
+
+ACTIVE = ".avg.pct_of_peak_sustained_active"
+ELAPSED = ".avg.pct_of_peak_sustained_elapsed"
+
+DURATION = "gpu__time_duration.sum"
+CYCLES = "gpc__cycles_elapsed.max"
+SM_CLOCK = "gpc__cycles_elapsed.avg.per_second"
+DRAM_CLOCK = "dram__cycles_elapsed.avg.per_second"
+
+COMPUTE = "sm__throughput" + ELAPSED
+MEMORY = "gpu__compute_memory_throughput" + ELAPSED
+DRAM = "gpu__dram_throughput" + ELAPSED
+L2 = "lts__throughput" + ELAPSED
+L1 = "l1tex__throughput" + ELAPSED
+
+TENSOR_ACTIVE = "sm__pipe_tensor_cycles_active" + ACTIVE
+DRAM_RATE = "dram__bytes.sum.per_second"
+L2_RATE = "lts__t_bytes.sum.per_second"
+OCCUPANCY = "sm__warps_active" + ACTIVE
+SM_ACTIVE = "sm__cycles_active" + ELAPSED
+BANK_CONFLICTS = "l1tex__data_bank_conflicts_pipe_lsu_mem_shared.sum"
+REGISTERS = "launch__registers_per_thread"
+
+GRID_SIZE = "launch__grid_size"
+BLOCK_SIZE = "launch__block_size"
+SM_COUNT = "launch__sm_count"
+WAVES = "launch__waves_per_multiprocessor"
+THEORETICAL_OCCUPANCY = "sm__maximum_warps_per_active_cycle_pct"
+ISSUE_ACTIVE = "smsp__issue_active" + ACTIVE
+WARP_LATENCY = "smsp__average_warp_latency_per_inst_issued.ratio"
+INSTRUCTIONS = "smsp__inst_executed.sum"
+L1_HIT_RATE = "l1tex__t_sector_hit_rate.pct"
+L2_HIT_RATE = "lts__t_sector_hit_rate.pct"
+
+STALL_REASONS = (
+    "barrier", "branch_resolving", "dispatch_stall", "drain", "gmma", "imc_miss", "lg_throttle", "long_scoreboard",
+    "math_pipe_throttle", "membar", "mio_throttle", "misc", "no_instruction", "not_selected", "selected",
+    "short_scoreboard", "sleeping", "tex_throttle", "wait",
+)  # fmt: skip
+
+
+def stall(reason: str) -> str:
+    """Cycles that a warp spends in this state per instruction issued. Divide by WARP_LATENCY for a share."""
+    return f"smsp__average_warps_issue_stalled_{reason}_per_issue_active.ratio"
+
+
+KEY_METRICS = {
+    TENSOR_ACTIVE: "Tensor pipe active",
+    DRAM_RATE: "DRAM bandwidth",
+    L2_RATE: "L2 bandwidth",
+    OCCUPANCY: "Achieved occupancy",
+    SM_ACTIVE: "SM active cycles",
+    stall("long_scoreboard"): "Long-scoreboard stall",
+    BANK_CONFLICTS: "Shared bank conflicts",
+    REGISTERS: "Registers per thread",
+}
+"""The eight metrics that tell most about a kernel, with their labels."""

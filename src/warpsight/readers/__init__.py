@@ -1,0 +1,1 @@
+"""Every input format, read into the one model."""

@@ -1,0 +1,134 @@
+"""One pass over a report that finds its launches. Metric values, sections and cubins stay in the file."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import partial
+from typing import Any, NamedTuple
+
+from google.protobuf.message import DecodeError
+
+from warpsight.errors import ReadError
+from warpsight.model import Dim3, LaunchRecord, Process, Profile
+from warpsight.readers.binary.container import BrokenContainer, Span, blocks
+from warpsight.readers.binary.result import StoredResult
+from warpsight.readers.binary.schema import message, text
+from warpsight.readers.binary.session import decode_nvtx, decode_session
+from warpsight.readers.binary.storage import Storage
+from warpsight.readers.binary.wire import read_varint
+from warpsight.wording import plural, ranges
+
+
+def read_binary(storage: Storage) -> Profile:
+    """The whole launches of a report, with a warning for what is lost. Raises ReadError when there are none."""
+    index = _Index(storage)
+    problems = []
+    try:
+        for block in blocks(storage):
+            index.add_header(block.header)
+            for kind, span in block.messages:
+                index.add_message(kind, span)
+    except BrokenContainer as broken:
+        problems.append(f"{storage.name} {broken}. Whatever followed is lost.")
+    launches = index.launches()
+    if damaged := set(range(index.count)) - {launch.index for launch in launches}:
+        problems.append(f"{storage.name}: left out {plural(len(damaged), 'damaged launch')}: {ranges(damaged)}.")
+    if not launches:
+        empty = f"{storage.name} holds no results: ncu profiled no kernel, or the file was cut before the first."
+        raise ReadError(" ".join([*problems, "No launch is whole."]) if problems else empty)
+    if problems:
+        problems[-1] += f" Read {plural(len(launches), 'whole launch')}."
+    return Profile(storage.name, "ncu-rep", launches, tuple(problems))
+
+
+class _Found(NamedTuple):
+    """A result, waiting for the names and session details that later blocks may still add."""
+
+    make: Callable[..., LaunchRecord]
+    name_ids: tuple[int, ...]
+    store: Callable[[Mapping[str, int]], StoredResult]
+    session: int
+
+
+class _Index:
+    def __init__(self, storage: Storage) -> None:
+        self.count = 0
+        self._storage = storage
+        self._found: list[_Found] = []
+        self._strings: list[str] = []
+        self._sources: dict[tuple[int | None, int], Span] = {}
+        self._name_ids: dict[bytes, tuple[int, ...]] = {}
+        self._sessions = [message("Session")()]
+        self._process = Process()
+
+    def add_header(self, header: Any) -> None:
+        self._strings.extend(map(text, header.strings.items))
+        if header.session.created and self._sessions[-1].created:
+            self._sessions.append(message("Session")())
+        self._sessions[-1].MergeFrom(header.session)
+        if header.process.pid:
+            process = header.process
+            self._process = Process(process.pid, text(process.name) or None, text(process.host) or None)
+        elif header.session.pid:
+            self._process = Process(header.session.pid)
+
+    def add_message(self, kind: str, span: Span) -> None:
+        if kind == "source":
+            self._add_source(span)
+            return
+        with suppress(DecodeError):
+            head = message(f"{kind.title()}Head").FromString(self._storage.read(*span))
+            if head.HasField("name" if kind == "kernel" else "thread"):
+                self._add_result(kind, span, head)
+        self.count += 1
+
+    def launches(self) -> tuple[LaunchRecord, ...]:
+        """The sound results. Those that collected the same metrics share one table of positions by name."""
+        sessions = [decode_session(stored) for stored in self._sessions]
+        layouts = {
+            id(name_ids): {self._strings[name_id]: position for position, name_id in enumerate(name_ids)}
+            for name_ids in self._name_ids.values()
+            if max(name_ids, default=-1) < len(self._strings)
+        }
+        stores = ((one, one.store(layouts[id(one.name_ids)])) for one in self._found if id(one.name_ids) in layouts)
+        return tuple(one.make(metrics=store, details=store, session=sessions[one.session]) for one, store in stores)
+
+    def _add_source(self, span: Span) -> None:
+        """The reference is field 1, so it comes first and the cubin need not be read."""
+        start = self._storage.read(span.offset, 11)
+        if start.startswith(b"\x08"):
+            with suppress(ValueError):
+                reference = read_varint(start, 1)[0]
+                self._sources[self._process.pid, reference] = self._sources[None, reference] = span
+
+    def _add_result(self, kind: str, span: Span, head: Any) -> None:
+        is_kernel = kind == "kernel"
+        references = [head.source.reference] if is_kernel else head.references
+        sources = (self._sources.get((self._process.pid, one)) or self._sources.get((None, one)) for one in references)
+        name = text(getattr(head, "name", b"")) or kind
+        make = partial(
+            LaunchRecord,
+            index=self.count,
+            name=name,
+            kind=kind,
+            demangled=text(head.demangled) if is_kernel else name,
+            mangled=text(head.mangled) if is_kernel else name,
+            grid=_dim3(head.grid) if is_kernel else None,
+            block=_dim3(head.block) if is_kernel else None,
+            context=head.context or None,
+            stream=getattr(head, "stream", 0) or None,
+            nvtx=decode_nvtx(head.nvtx, head.thread),
+            file=self._storage.name,
+            process=self._process,
+        )
+        head.names.DiscardUnknownFields()
+        packed_ids = head.names.SerializeToString()
+        if packed_ids not in self._name_ids:
+            self._name_ids[packed_ids] = tuple(head.names.ids)
+        store = partial(StoredResult, self._storage, kind, span, tuple(filter(None, sources)))
+        self._found.append(_Found(make, self._name_ids[packed_ids], store, len(self._sessions) - 1))
+
+
+def _dim3(stored: Any) -> Dim3:
+    return stored.x, stored.y, stored.z

@@ -1,0 +1,160 @@
+"""Random access to a report's bytes, packed or not, without holding them in memory.
+
+No file stays open between reads, and only a few unpacked copies exist at a time, so thousands of reports can be
+loaded together. Mapping is avoided because mapped pages count towards peak memory.
+"""
+
+from __future__ import annotations
+
+import io
+import os
+import threading
+import weakref
+from abc import ABC, abstractmethod
+from functools import lru_cache
+from typing import IO
+
+from warpsight.errors import ReadError
+from warpsight.readers import limits
+
+ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
+# zstd expands at most about 32,000 times, so a step of this much input yields at most 64 MB.
+_UNPACK_STEP = 2048
+_UNPACKED_IN_MEMORY = 8 << 20
+
+
+class Storage(ABC):
+    """The bytes of one input."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    @abstractmethod
+    def read(self, offset: int, size: int) -> bytes:
+        """Up to `size` bytes; fewer only at the end."""
+
+    def damage(self) -> str | None:
+        """Why the bytes read so far end early, if the storage itself can tell."""
+        return None
+
+
+class MemoryStorage(Storage):
+    def __init__(self, name: str, data: bytes) -> None:
+        super().__init__(name)
+        self._data = data
+
+    def read(self, offset: int, size: int) -> bytes:
+        return self._data[offset : offset + size]
+
+
+class FileStorage(Storage):
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self._path = os.path.abspath(name)
+        status = os.stat(self._path)
+        self._size, self._modified = status.st_size, status.st_mtime_ns
+
+    def read(self, offset: int, size: int) -> bytes:
+        size = min(size, self._size - offset)
+        if size <= 0:
+            return b""
+        try:
+            with open(self._path, "rb", buffering=0) as file:
+                status = os.fstat(file.fileno())
+                if (status.st_size, status.st_mtime_ns) != (self._size, self._modified):
+                    raise ReadError(f"{self.name} changed after it was opened. Load it again once ncu has finished.")
+                file.seek(offset)
+                return file.read(size)
+        except OSError as error:
+            raise ReadError(f"Cannot read {self.name}: {error.strerror}.") from error
+
+
+class PackedStorage(Storage):
+    """zstd frames, unpacked into a temporary file only as far as they are read."""
+
+    def __init__(self, packed: Storage) -> None:
+        super().__init__(packed.name)
+        self._packed = packed
+
+    def read(self, offset: int, size: int) -> bytes:
+        return _unpacker(self._packed).read(offset, size)
+
+    def damage(self) -> str | None:
+        return _unpacker(self._packed).damage
+
+
+class _Unpacker:
+    def __init__(self, packed: Storage) -> None:
+        import zstandard
+
+        self.damage: str | None = None
+        self._packed = packed
+        self._lock = threading.Lock()
+        self._copy: IO[bytes] = io.BytesIO()
+        self._size = 0
+        self._input = memoryview(b"")
+        self._consumed = 0
+        self._frame: zstandard.ZstdDecompressionObj | None = None
+        self._finished = False
+        try:
+            self._check_size(zstandard.frame_content_size(packed.read(0, 18)))
+        except zstandard.ZstdError:
+            self._finish("its zstd header is damaged")
+
+    def read(self, offset: int, size: int) -> bytes:
+        with self._lock:
+            try:
+                while self._size < offset + size and not self._finished:
+                    self._step()
+                self._copy.seek(offset)
+                return self._copy.read(max(0, min(size, self._size - offset)))
+            except OSError as error:
+                raise ReadError(
+                    f"Cannot unpack {self._packed.name} into the temporary folder: {error.strerror}. "
+                    "Set TMPDIR to a folder with more room."
+                ) from error
+
+    def _step(self) -> None:
+        import zstandard
+
+        if not self._input:
+            self._input = memoryview(self._packed.read(self._consumed, 1 << 20))
+            self._consumed += len(self._input)
+            if not self._input:
+                self._finish("its zstd stream is cut short" if self._frame else None)
+                return
+        frame = self._frame = self._frame or zstandard.ZstdDecompressor().decompressobj()
+        piece = self._input[:_UNPACK_STEP]
+        try:
+            self._append(frame.decompress(piece))
+        except zstandard.ZstdError as error:
+            if "checksum" in str(error):
+                raise ReadError(f"{self._packed.name} is damaged: its zstd checksum does not match.") from error
+            self._finish("its zstd stream is damaged")
+            return
+        self._input = self._input[len(piece) - (len(frame.unused_data) if frame.eof else 0) :]
+        if frame.eof:
+            self._frame = None
+
+    def _append(self, data: bytes) -> None:
+        self._check_size(self._size + len(data))
+        if isinstance(self._copy, io.BytesIO) and self._size + len(data) > _UNPACKED_IN_MEMORY:
+            import tempfile
+
+            held = self._copy.getvalue()
+            self._copy = tempfile.TemporaryFile(prefix="warpsight-")  # noqa: SIM115 - lives as long as this object
+            weakref.finalize(self, self._copy.close)
+            self._copy.write(held)
+        self._copy.seek(self._size)
+        self._copy.write(data)
+        self._size += len(data)
+
+    def _check_size(self, size: int) -> None:
+        if size > limits.UNPACKED_BYTES:
+            raise ReadError(f"{self._packed.name} unpacks to more than the limit of {limits.UNPACKED_BYTES >> 30} GiB.")
+
+    def _finish(self, damage: str | None) -> None:
+        self._finished, self.damage = True, damage
+
+
+_unpacker = lru_cache(maxsize=6)(_Unpacker)

@@ -1,0 +1,57 @@
+"""From a result and a format's name to text."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import Any
+
+from warpsight.errors import UsageError
+from warpsight.model import Result
+from warpsight.render.document import Document, Style
+
+FORMATS = ("text", "markdown", "json", "csv", "html")
+
+
+def render(result: Result, format: str = "text", style: Style | None = None) -> str:
+    """`result` in one of FORMATS, or as `notebook`: HTML to embed in another page."""
+    style = style or Style()
+    if format == "text":
+        from warpsight.render.terminal import to_terminal
+
+        return to_terminal(document(result, style), style)
+    if format == "markdown":
+        from warpsight.render.markdown import to_markdown
+
+        return to_markdown(document(result, style._replace(width=100, colour=False)))
+    if format == "json":
+        from warpsight.render.data import to_json
+
+        return to_json(data(result))
+    if format == "csv" and hasattr(_view(result), "rows"):
+        from warpsight.render.data import to_csv
+
+        return to_csv(_view(result).rows(result))
+    if format in ("html", "notebook"):
+        from warpsight.render.html import to_notebook, to_page
+
+        return to_page(result) if format == "html" else to_notebook(result)
+    raise UsageError(f"{type(result).__name__} has no format {format!r}. Choose text, markdown, json or html.")
+
+
+def document(result: Result, style: Style) -> Document:
+    """The result as blocks of text."""
+    blocks: Document = _view(result).document(result, style)
+    return blocks
+
+
+def data(result: Result) -> dict[str, Any]:
+    """The result as its JSON document holds it, less the schema number."""
+    from warpsight.render.data import plain
+
+    view = _view(result)
+    members: dict[str, Any] = plain(view.data(result) if hasattr(view, "data") else result)
+    return members
+
+
+def _view(result: Result) -> Any:
+    return import_module(f"warpsight.render.views.{result.view}")

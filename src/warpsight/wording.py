@@ -1,0 +1,89 @@
+"""Numbers and lists as they appear in sentences and tables."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+
+UNKNOWN = "n/a"
+_DECIMAL = ((1e15, "P"), (1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k"))
+_PREFIXED = {"byte": "B", "byte/s": "B/s", "hz": "Hz", "flop/s": "FLOP/s", "flop": "FLOP"}
+
+
+def figure(value: float) -> str:
+    """Three significant digits, and never an exponent for everyday magnitudes."""
+    size = abs(value)
+    if size >= 99.95:
+        return f"{value:,.0f}"
+    return f"{value:.3g}"
+
+
+def count(value: float) -> str:
+    """A count, exact up to a million: `6,508`, `50.3M`."""
+    for scale, suffix in ((1e12, "T"), (1e9, "G"), (1e6, "M")):
+        if abs(value) >= scale:
+            return figure(value / scale) + suffix
+    return figure(value)
+
+
+def duration(ns: float | None) -> str:
+    """Nanoseconds in the unit that suits them."""
+    if ns is None:
+        return UNKNOWN
+    for scale, unit in ((1e9, "s"), (1e6, "ms"), (1e3, "µs")):
+        if abs(ns) >= scale * 0.9995:
+            return f"{figure(ns / scale)} {unit}"
+    return f"{figure(ns)} ns"
+
+
+def percent(fraction: float | None) -> str:
+    """A share of 1 as a percentage. It keeps a decimal near either end, so that a little never reads as none."""
+    if fraction is None:
+        return UNKNOWN
+    value = 100 * fraction
+    if 0 < abs(value) < 0.05:
+        return "<0.1%"
+    if 0 < abs(value) < 0.95 or 99.5 <= value < 99.95:
+        return f"{value:.1f}%"
+    return f"{value:.0f}%"
+
+
+def quantity(value: float | str | None, unit: str = "") -> str:
+    """A value in base units, scaled for reading: `4.21 TB/s`, `87.3%`, `128 register/thread`."""
+    if value is None or (isinstance(value, float) and not math.isfinite(value)):
+        return UNKNOWN
+    if isinstance(value, str):
+        return value
+    if unit == "ns":
+        return duration(value)
+    if unit == "%":
+        return f"{figure(round(value, 3))}%"
+    if unit in _PREFIXED:
+        scale, prefix = next(((s, p) for s, p in _DECIMAL if abs(value) >= s * 0.9995), (1.0, ""))
+        return f"{figure(value / scale)} {prefix}{_PREFIXED[unit]}"
+    return f"{count(value)} {unit}".rstrip()
+
+
+def plural(number: float, noun: str, several: str | None = None) -> str:
+    """`1 launch`, `3 launches`."""
+    return (
+        f"{count(number)} {noun if number == 1 else several or noun + ('es' if noun.endswith(('ch', 'ss')) else 's')}"
+    )
+
+
+def listing(items: Iterable[str], word: str = "and") -> str:
+    """`a`, `a and b`, `a, b and c`."""
+    parts = list(items)
+    return f" {word} ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
+
+
+def ranges(numbers: Iterable[int], most: int = 8) -> str:
+    """Integers as runs, `0-7, 12`, with an ellipsis after `most` runs."""
+    runs: list[list[int]] = []
+    for number in sorted(set(numbers)):
+        if runs and number == runs[-1][1] + 1:
+            runs[-1][1] = number
+        else:
+            runs.append([number, number])
+    shown = [str(first) if first == last else f"{first}-{last}" for first, last in runs[:most]]
+    return ", ".join(shown + ["…"] * (len(runs) > most))
