@@ -50,7 +50,7 @@ def _distinctions(name: str, members: Sequence[str]) -> list[str]:
     distinctions = []
     for own in words:
         rivals = [set(other) for other in words if other is not own]
-        chosen = []
+        chosen: list[str] = []
         # Names say more than numbers do, so they are tried first.
         for word in sorted(own, key=lambda word: len(word) < 7):
             if any(word not in rival for rival in rivals) and len(chosen) < 3:

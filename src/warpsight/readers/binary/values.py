@@ -28,7 +28,7 @@ def instances(raw: bytes) -> Instances | None:
 
 def _value(stored: Any) -> Value:
     for _, value in stored.ListFields():
-        return text(value) if isinstance(value, bytes) else value  # type: ignore[no-any-return]
+        return text(value) if isinstance(value, bytes) else value
     return None
 
 
