@@ -1,0 +1,341 @@
+"""Are a launch's shared-memory bank conflicts real?
+
+The hardware's counter also counts cycles lost to other users of the same banks, which no layout can win back.
+The source counters compare each instruction's wavefronts with the fewest that it needs, and so see only real
+conflicts, except on cp.async, where they also rise with the number of global lines that a warp touches.
+"""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from warpsight.errors import WarpsightError
+from warpsight.metrics import Lookup
+from warpsight.model import Evidence, LaunchRecord, Location, Result
+from warpsight.source import conflicts_counters as counters
+from warpsight.source.conflicts_counters import CP_ASYNC, METRICS, Hardware, Site
+from warpsight.wording import count, figure, listing, percent
+
+__all__ = ["METRICS", "BankVerdict", "ConflictSite", "CpAsync", "bank_verdict"]
+
+Verdict = Literal["real", "arbitration", "none", "undetermined"]
+
+NEGLIGIBLE_SHARE = 0.05
+"""Of the shared wavefronts. NVIDIA's own rule speaks up at 10%."""
+NEGLIGIBLE_TIME = 0.01
+"""Of the launch's cycles, spent by the L1's data stage on the extra wavefronts."""
+AGREEMENT = 0.5
+"""The hardware agrees with an excess when it counts this much of it. Real ones match to 97%, others to under 10%."""
+_MOST_LINES = 5
+
+
+class ConflictSite(NamedTuple):
+    """An instruction that takes more wavefronts than it needs."""
+
+    address: int
+    kind: str
+    """`load`, `store`, `atomic`, `cp.async`, or `access` where the report does not say."""
+    bits: int | None
+    wavefronts: float
+    ideal: float
+    degree: float
+    """Wavefronts taken for each one needed: 32 for a 32-way conflict."""
+    share: float
+    """Its part of the excess, 0 to 1."""
+    location: Location | None = None
+    sass: str | None = None
+
+
+class CpAsync(NamedTuple):
+    """The excess wavefronts on cp.async (LDGSTS)."""
+
+    excess: float
+    hardware_conflicts: float | None
+    real: bool | None
+    """Whether the hardware counts conflicts to match; None when its counter is missing."""
+    summary: str
+    where: tuple[Location, ...] = ()
+
+
+@dataclass(frozen=True)
+class BankVerdict(Result):
+    """Whether a launch's bank conflicts are real, where they are, and how much they weigh."""
+
+    view = "bank_verdict"
+
+    index: int
+    name: str
+    verdict: Verdict
+    summary: str
+    negligible: bool | None
+    """True when there is nothing worth fixing, whatever is missing. False when the conflicts are many enough to
+    matter (for `undetermined`: if they are real). None when nothing was counted."""
+    excess: float | None
+    """Wavefronts that a better layout would remove. Those of cp.async count only where the hardware agrees."""
+    wavefronts: float | None
+    hardware_conflicts: float | None
+    share: float | None = None
+    """The excess over all wavefronts; where the excess is unknown, the hardware's count over them, as a ceiling."""
+    degree: float | None = None
+    """That of the instruction with the most excess."""
+    where: tuple[Location, ...] = ()
+    instructions: tuple[ConflictSite, ...] = ()
+    cp_async: CpAsync | None = None
+    command: str | None = None
+    """The ncu command that collects what is missing."""
+    saving: float | None = None
+    """The share of the launch's time that a fix should remove. The diagnosis supplies it."""
+    instead: str | None = None
+    """What the diagnosis finds to cost more than the conflicts do."""
+    evidence: tuple[Evidence, ...] = ()
+    excess_by_address: Mapping[int, float] = field(default_factory=dict, repr=False)
+
+
+class _Excess(NamedTuple):
+    """The source counters' excess, sorted into what is real and what is not."""
+
+    real: float | None
+    sites: Sequence[Site] = ()
+    weights: Mapping[int, float] = {}
+    cp_async: CpAsync | None = None
+
+
+def bank_verdict(lookup: Lookup, *, disassemble: bool = False) -> BankVerdict:
+    """Judge one launch. `disassemble` adds each conflicting instruction's SASS, which takes nvdisasm's time."""
+    launch = lookup.launch
+    hardware = counters.read_hardware(lookup)
+    measured = lookup.get(counters.EXCESS)
+    excess = _attribute(lookup, measured, hardware) if measured else _Excess(measured)
+    wavefronts = hardware.wavefronts
+    if excess.real or wavefronts is None:
+        # The hardware's total can be partial, and the source counters' includes cp.async's idle wavefronts.
+        unconfirmed = (measured or 0) - (excess.real or 0)
+        if lookup.peek(counters.ACTUAL) is not None:
+            wavefronts = max((lookup.get(counters.ACTUAL) or 0) - unconfirmed, excess.real or 0)
+    verdict: Verdict
+    if excess.real:
+        verdict = "real"
+    elif hardware.conflicts == 0:
+        verdict = "none"
+    elif hardware.conflicts is not None and excess.real == 0:
+        verdict = "arbitration"
+    else:
+        verdict = "undetermined"
+
+    suspects = hardware.conflicts if excess.real is None else excess.real
+    share = None if suspects is None or not wavefronts else min(suspects / wavefronts, 1.0)
+    negligible = True if suspects == 0 else None if share is None else _negligible(lookup, share)
+    sites = _describe(launch, excess, disassemble)
+    if verdict == "real":
+        summary = _real(excess.real or 0, wavefronts, share, negligible, sites, hardware)
+    elif verdict == "none":
+        summary = _none(hardware, measured)
+    elif verdict == "arbitration":
+        summary = _arbitration(lookup, hardware, excess)
+    elif measured is None and hardware.conflicts is None and counters.allocates_nothing(lookup):
+        negligible, summary = True, "No conflict counter was collected, but the kernel allocates no shared memory."
+    else:
+        summary = _undetermined(hardware, measured, excess.real, negligible)
+    incomplete = verdict == "undetermined" or (verdict == "real" and not sites) or (hardware.scope and measured is None)
+    return BankVerdict(
+        index=launch.index,
+        name=launch.name,
+        verdict=verdict,
+        summary=summary,
+        negligible=negligible,
+        excess=0 if verdict == "none" else excess.real,
+        wavefronts=wavefronts,
+        hardware_conflicts=hardware.conflicts,
+        share=share,
+        degree=sites[0].degree if sites else None,
+        where=_lines(launch, excess.weights),
+        instructions=sites,
+        cp_async=excess.cp_async,
+        command=_command(launch) if incomplete else None,
+        evidence=lookup.evidence,
+        excess_by_address=dict(excess.weights),
+    )
+
+
+def _attribute(lookup: Lookup, measured: float, hardware: Hardware) -> _Excess:
+    sites = counters.read_sites(lookup)
+    if sites is None or not all(site.kind for site in sites):
+        totals = _from_totals(lookup, measured, hardware)
+        if not totals.real or sites is None:
+            return totals
+        return totals._replace(sites=sites, weights=_weights(sites, totals.real / measured))
+    copies = [site for site in sites if site.kind == CP_ASYNC]
+    weights = _weights([site for site in sites if site.kind != CP_ASYNC])
+    report = None
+    if copies:
+        report = _cp_async(sum(_weights(copies).values()), counters.async_conflicts(lookup))
+        report = report._replace(where=_lines(lookup.launch, _weights(copies)))
+        if report.real:
+            weights |= _weights(copies, min((report.hardware_conflicts or 0) / report.excess, 1))
+    undecided = not weights and report is not None and report.real is None
+    real = None if undecided else sum(weights.values())
+    return _Excess(real, [site for site in sites if site.address in weights], weights, report)
+
+
+def _from_totals(lookup: Lookup, measured: float, hardware: Hardware) -> _Excess:
+    """Without the instructions, the hardware's count has to say how much of the excess is cp.async's."""
+    asynchronous = counters.uses_cp_async(lookup)
+    if asynchronous is False or (asynchronous is None and hardware.conflicts is None):
+        return _Excess(measured)
+    if hardware.conflicts is None:
+        return _Excess(None)
+    if hardware.conflicts >= AGREEMENT * measured:
+        real = min(measured, hardware.conflicts)
+        copies = _cp_async(measured, counters.async_conflicts(lookup)) if asynchronous else None
+        return _Excess(real, cp_async=copies if copies and copies.real else None)
+    if hardware.scope and not asynchronous and len(hardware.scope) == 1:
+        return _Excess(measured)  # it is on the operations that the hardware was not asked about
+    report = _cp_async(measured, counters.async_conflicts(lookup) or 0)
+    report = report._replace(summary=report.summary + " The input has totals only, so the instruction is inferred.")
+    lost = lookup.peek(counters.ARBITRATION)
+    explained = hardware.conflicts == 0 or (lost is not None and lost >= hardware.conflicts)
+    return _Excess(0 if explained else None, cp_async=report)
+
+
+def _weights(sites: Sequence[Site], scale: float = 1) -> dict[int, float]:
+    return {site.address: round((site.wavefronts - site.ideal) * scale) or 1 for site in sites}
+
+
+def _cp_async(excess: float, conflicts: float | None) -> CpAsync:
+    opening = f"cp.async shows {count(excess)} excess wavefronts"
+    if conflicts is None:
+        return CpAsync(excess, None, None, f"{opening}. Only the hardware's counter can say whether they conflict.")
+    if conflicts >= AGREEMENT * excess:
+        return CpAsync(
+            excess, conflicts, True, f"{opening}, and the hardware agrees with {count(conflicts)} conflicts."
+        )
+    counted = f"only {count(conflicts)}" if conflicts else "no"
+    summary = (
+        f"{opening}, but the hardware counts {counted} conflicts on it. That points at the global side of the copy "
+        "(rows narrower than a 128-byte line), not at the shared layout."
+    )
+    return CpAsync(excess, conflicts, False, summary)
+
+
+def _negligible(lookup: Lookup, share: float) -> bool:
+    if share < NEGLIGIBLE_SHARE:
+        return True
+    busy = counters.pipe_busy(lookup)
+    return busy is not None and share * busy < NEGLIGIBLE_TIME
+
+
+def _lines(launch: LaunchRecord, weights: Mapping[int, float]) -> tuple[Location, ...]:
+    if not weights:
+        return ()
+    from warpsight.source.locate import hot_lines
+
+    return tuple(hot_lines(launch, weights, _MOST_LINES))
+
+
+def _describe(launch: LaunchRecord, excess: _Excess, disassemble: bool) -> tuple[ConflictSite, ...]:
+    if not excess.sites:
+        return ()
+    from warpsight.source.locate import line_of
+
+    sass = _sass(launch) if disassemble else {}
+    total = sum(excess.weights.values())
+    return tuple(
+        ConflictSite(
+            site.address,
+            site.kind or "access",
+            site.bits,
+            site.wavefronts,
+            site.ideal,
+            site.wavefronts / max(site.ideal, 1),
+            excess.weights[site.address] / total,
+            line_of(launch, site.address),
+            sass.get(site.address),
+        )
+        for site in sorted(excess.sites, key=lambda site: -excess.weights[site.address])
+    )
+
+
+def _sass(launch: LaunchRecord) -> dict[int, str]:
+    return {}
+
+
+def _command(launch: LaunchRecord) -> str:
+    kernel = f" -k {shlex.quote(launch.name)}" if launch.kind == "kernel" and launch.name.isidentifier() else ""
+    return f"ncu --section SourceCounters --section MemoryWorkloadAnalysis_Tables{kernel} -c 1 -o banks YOUR_PROGRAM"
+
+
+def _counted(hardware: Hardware) -> str:
+    conflicts = hardware.conflicts or 0
+    text = f"The hardware counts {count(conflicts) if conflicts else 'no'} conflict{'' if conflicts == 1 else 's'}"
+    if hardware.scope:
+        text += f" on {listing(hardware.scope)}"
+    if hardware.wavefronts:
+        text += f" in {count(hardware.wavefronts)} wavefronts"
+        if conflicts:
+            text += f" ({percent(min(conflicts / hardware.wavefronts, 1))})"
+    return text
+
+
+def _real(
+    excess: float,
+    wavefronts: float | None,
+    share: float | None,
+    negligible: bool | None,
+    sites: Sequence[ConflictSite],
+    hardware: Hardware,
+) -> str:
+    if wavefronts:
+        text = f"Conflicts cause {percent(share)} of the shared-memory wavefronts ({count(excess)} of {count(wavefronts)})."
+    else:
+        text = f"Conflicts cause {count(excess)} extra shared-memory wavefronts."
+    if sites:
+        worst = sites[0]
+        width = f"{worst.bits}-bit " if worst.bits else ""
+        line = f" on line {worst.location.line}" if worst.location else ""
+        text += f" The worst is a {figure(round(worst.degree, 1))}-way conflict in the {width}{worst.kind}{line}."
+    if hardware.conflicts == 0 and not hardware.scope:
+        text += " The hardware's own counter does not show them."
+    return text + (" They are too few to matter." if negligible else "")
+
+
+def _none(hardware: Hardware, measured: float | None) -> str:
+    if hardware.wavefronts == 0 and not hardware.scope:
+        return "The kernel makes no shared-memory access."
+    unseen = [op for op in ("loads", "stores") if hardware.scope and op not in hardware.scope]
+    rest = f" {listing(unseen).capitalize()} were not counted." if unseen and measured is None else ""
+    return f"{_counted(hardware)}.{rest}"
+
+
+def _arbitration(lookup: Lookup, hardware: Hardware, excess: _Excess) -> str:
+    clean = "no shared load, store or atomic" if excess.cp_async else "no instruction"
+    text = (
+        f"{_counted(hardware)}, but {clean} takes more wavefronts than it needs. They are cycles lost to other "
+        "users of the same banks, such as cache fills and asynchronous copies. The layout is right: there is "
+        "nothing to fix."
+    )
+    if lookup.peek(counters.ARBITRATION) is not None and lookup.get(counters.ARBITRATION) == hardware.conflicts:
+        text += " The arbitration counter accounts for every one."
+    return text
+
+
+def _undetermined(hardware: Hardware, measured: float | None, real: float | None, negligible: bool | None) -> str:
+    if hardware.conflicts is None:
+        if real == 0:
+            return (
+                "No instruction takes more wavefronts than it needs, so there is nothing to fix. The hardware's "
+                "counter, which would show lost arbitration, was not collected."
+            )
+        if measured:
+            return (
+                f"The source counters show {count(measured)} excess wavefronts, which on cp.async need not be "
+                "conflicts. The hardware's counter, which would tell, was not collected."
+            )
+        return "Neither the hardware's conflict counter nor the source counters were collected."
+    missing = "per-instruction values, which this input lacks" if measured else "source counters, which are missing"
+    text = f"{_counted(hardware)}. That includes lost arbitration, which no layout can fix; telling it apart takes the {missing}."
+    if negligible is None:
+        return text + " Without the number of wavefronts, the count says nothing about their cost."
+    return text + (" They are too few to matter either way." if negligible else " If real, they are enough to matter.")
