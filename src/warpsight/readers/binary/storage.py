@@ -12,7 +12,7 @@ import threading
 import weakref
 from abc import ABC, abstractmethod
 from functools import lru_cache
-from typing import IO
+from typing import IO, Any
 
 from warpsight.errors import ReadError
 from warpsight.readers import limits
@@ -20,7 +20,7 @@ from warpsight.readers import limits
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 # zstd expands at most about 32,000 times, so a step of this much input yields at most 64 MB.
 _UNPACK_STEP = 2048
-_UNPACKED_IN_MEMORY = 8 << 20
+_HELD_IN_MEMORY = 8 << 20
 
 
 class Storage(ABC):
@@ -37,6 +37,25 @@ class Storage(ABC):
         """Why the bytes read so far end early, if the storage itself can tell."""
         return None
 
+    def stream(self) -> IO[bytes]:
+        """The same bytes as a file object, from the start."""
+        return io.BufferedReader(_Stream(self), 1 << 18)
+
+
+class _Stream(io.RawIOBase):
+    def __init__(self, storage: Storage) -> None:
+        self._storage = storage
+        self._position = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._storage.read(self._position, len(buffer))
+        buffer[: len(data)] = data
+        self._position += len(data)
+        return len(data)
+
 
 class MemoryStorage(Storage):
     def __init__(self, name: str, data: bytes) -> None:
@@ -45,6 +64,43 @@ class MemoryStorage(Storage):
 
     def read(self, offset: int, size: int) -> bytes:
         return self._data[offset : offset + size]
+
+
+class SpooledStorage(Storage):
+    """Bytes that arrive piece by piece: in memory while they are few, then in a temporary file."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self.size = 0
+        self._copy: IO[bytes] = io.BytesIO()
+        self._lock = threading.Lock()
+
+    def read(self, offset: int, size: int) -> bytes:
+        with self._lock:
+            self._copy.seek(min(offset, self.size))
+            return self._copy.read(max(0, min(size, self.size - offset)))
+
+    def append(self, data: bytes) -> None:
+        try:
+            with self._lock:
+                if isinstance(self._copy, io.BytesIO) and self.size + len(data) > _HELD_IN_MEMORY:
+                    self._move_to_disk(self._copy.getvalue())
+                self._copy.seek(self.size)
+                self._copy.write(data)
+                self._copy.flush()
+                self.size += len(data)
+        except OSError as error:
+            raise ReadError(
+                f"Cannot keep {self.name} in the temporary folder: {error.strerror}. "
+                "Set TMPDIR to a folder with more room."
+            ) from error
+
+    def _move_to_disk(self, held: bytes) -> None:
+        import tempfile
+
+        self._copy = tempfile.TemporaryFile(prefix="warpsight-")  # noqa: SIM115 - lives as long as this object
+        weakref.finalize(self, self._copy.close)
+        self._copy.write(held)
 
 
 class FileStorage(Storage):
@@ -90,8 +146,7 @@ class _Unpacker:
         self.damage: str | None = None
         self._packed = packed
         self._lock = threading.Lock()
-        self._copy: IO[bytes] = io.BytesIO()
-        self._size = 0
+        self._copy = SpooledStorage(packed.name)
         self._input = memoryview(b"")
         self._consumed = 0
         self._frame: zstandard.ZstdDecompressionObj | None = None
@@ -103,16 +158,9 @@ class _Unpacker:
 
     def read(self, offset: int, size: int) -> bytes:
         with self._lock:
-            try:
-                while self._size < offset + size and not self._finished:
-                    self._step()
-                self._copy.seek(offset)
-                return self._copy.read(max(0, min(size, self._size - offset)))
-            except OSError as error:
-                raise ReadError(
-                    f"Cannot unpack {self._packed.name} into the temporary folder: {error.strerror}. "
-                    "Set TMPDIR to a folder with more room."
-                ) from error
+            while self._copy.size < offset + size and not self._finished:
+                self._step()
+            return self._copy.read(offset, size)
 
     def _step(self) -> None:
         import zstandard
@@ -137,17 +185,8 @@ class _Unpacker:
             self._frame = None
 
     def _append(self, data: bytes) -> None:
-        self._check_size(self._size + len(data))
-        if isinstance(self._copy, io.BytesIO) and self._size + len(data) > _UNPACKED_IN_MEMORY:
-            import tempfile
-
-            held = self._copy.getvalue()
-            self._copy = tempfile.TemporaryFile(prefix="warpsight-")  # noqa: SIM115 - lives as long as this object
-            weakref.finalize(self, self._copy.close)
-            self._copy.write(held)
-        self._copy.seek(self._size)
-        self._copy.write(data)
-        self._size += len(data)
+        self._check_size(self._copy.size + len(data))
+        self._copy.append(data)
 
     def _check_size(self, size: int) -> None:
         if size > limits.UNPACKED_BYTES:

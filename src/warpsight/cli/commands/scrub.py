@@ -1,0 +1,45 @@
+"""Copy a report without host names, addresses, command line and environment.
+
+User names in paths are overwritten. Every metric stays, and ncu still opens
+the copy. The summary says what the copy still reveals.
+"""
+
+from __future__ import annotations
+
+import argparse
+import sys
+
+from warpsight.api.scrub import scrub
+from warpsight.cli.output import style_of, tell
+from warpsight.errors import UsageError
+from warpsight.render import render
+
+EXAMPLES = (
+    "warpsight scrub report.ncu-rep -o public.ncu-rep",
+    "warpsight scrub report.ncu-rep -o public.ncu-repz --drop-source",
+    "warpsight scrub report.ncu-rep -o public.ncu-rep --hide secret-project",
+)
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", help="a binary report, or -")
+    parser.add_argument(
+        "-o", "--output", dest="target", required=True, metavar="PATH", help="the copy; packed if it ends in z"
+    )
+    parser.add_argument("--drop-source", action="store_true", help="also take out source text, PTX and cubins")
+    parser.add_argument(
+        "--hide", action="append", default=[], metavar="NAME", help="overwrite this name in paths too; repeatable"
+    )
+    parser.add_argument("--format", choices=("text", "markdown", "json"), default="text", help="of the summary")
+    parser.add_argument("-v", "--verbose", action="store_true", help="list every folder that the copy names")
+    parser.set_defaults(output=None)
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.target == "-":
+        raise UsageError("The copy is binary, and the summary goes to standard output. Name a file with -o.")
+    result = scrub(args.file, args.target, drop_source=args.drop_source, hide=args.hide)
+    for warning in result.warnings:
+        tell(f"warning: {warning}")
+    sys.stdout.write(render(result, args.format, style_of(args)))
+    return 0

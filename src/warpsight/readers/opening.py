@@ -1,0 +1,76 @@
+"""From a path to its bytes: a file, a pipe or standard input, plain or packed."""
+
+from __future__ import annotations
+
+import os
+import stat
+import sys
+from collections.abc import Callable
+
+from warpsight.errors import ReadError
+from warpsight.readers import limits
+from warpsight.readers.binary.storage import ZSTD_MAGIC, FileStorage, PackedStorage, SpooledStorage, Storage
+
+_GZIP_MAGIC = b"\x1f\x8b\x08"
+_CHUNK = 1 << 20
+
+
+def open_storage(path: str) -> Storage:
+    """The bytes at `path`, or of standard input for `-`, unpacked if they are gzip or zstd."""
+    try:
+        storage = _open(path)
+    except OSError as error:
+        raise ReadError(f"Cannot read {path}: {error.strerror}.{_hint(path)}") from error
+    except ValueError as error:
+        raise ReadError(f"Cannot read {path!r}: {error}.") from error
+    if storage.read(0, len(_GZIP_MAGIC)) == _GZIP_MAGIC:
+        storage = _gunzip(storage)
+    return PackedStorage(storage) if storage.read(0, len(ZSTD_MAGIC)) == ZSTD_MAGIC else storage
+
+
+def _open(path: str) -> Storage:
+    if path == "-":
+        if sys.stdin is None:
+            raise ReadError("There is no standard input to read.")
+        return _drain("<stdin>", sys.stdin.buffer.read)
+    mode = os.stat(path).st_mode
+    if stat.S_ISREG(mode):
+        return FileStorage(path)
+    if stat.S_ISDIR(mode):
+        raise ReadError(f"{path} is a folder. Name one file in it.")
+    with open(path, "rb") as stream:
+        return _drain(path, stream.read)
+
+
+def _hint(path: str) -> str:
+    """`ncu -o NAME` adds the extension itself, so people often leave it out."""
+    found = (path + extension for extension in (".ncu-rep", ".ncu-repz") if os.path.isfile(path + extension))
+    return next((f" Did you mean {one}?" for one in found), "")
+
+
+def _drain(name: str, read: Callable[[int], bytes]) -> Storage:
+    """A stream can be read only once, so it is kept. What it starts with sets the limit on its size."""
+    storage = SpooledStorage(name)
+    chunk = read(_CHUNK)
+    is_binary = chunk.startswith((b"NVR\0", ZSTD_MAGIC, _GZIP_MAGIC))
+    limit = limits.STREAM_BYTES if is_binary else limits.TEXT_BYTES
+    # Three zero bytes in a row are in no text, so the start is enough to name such a stream and refuse it.
+    is_foreign = not is_binary and b"\0\0\0" in chunk[:512]
+    while chunk:
+        if storage.size + len(chunk) > limit:
+            raise ReadError(f"{name} is larger than the limit of {limit:,} bytes.")
+        storage.append(chunk)
+        chunk = b"" if is_foreign else read(_CHUNK)
+    return storage
+
+
+def _gunzip(packed: Storage) -> Storage:
+    import gzip
+    import zlib
+
+    try:
+        with gzip.open(packed.stream()) as stream:
+            return _drain(packed.name, stream.read)
+    except (OSError, EOFError, zlib.error) as error:
+        problem = "cut short" if isinstance(error, EOFError) else "damaged"
+        raise ReadError(f"{packed.name} is a gzip file that is {problem}. Copy or pack it again.") from error

@@ -1,0 +1,35 @@
+"""What `scrub` took out of a report, and what is left."""
+
+from __future__ import annotations
+
+from warpsight.readers.binary.scrubbed import Scrubbed
+from warpsight.render.document import Code, Document, Fields, Gap, Heading, Paragraph, Style
+from warpsight.wording import listing, plural, quantity
+
+_FOLDERS_SHOWN = 8
+
+
+def document(result: Scrubbed, style: Style) -> Document:
+    removed = [*result.removed, *[f"{plural(result.masked_names, 'name')} in paths"] * bool(result.masked_names)]
+    counted = (
+        (result.nvtx_ranges, "NVTX range name"),
+        (result.cubins, "cubin"),
+        (result.embedded_files, "source file"),
+    )
+    left = ["metrics", "kernel names", "GPU, CPU and OS models", "the date"]
+    left += [plural(number, noun) for number, noun in counted if number]
+    blocks: Document = [
+        Heading(f"Wrote {result.target}: {plural(result.launches, 'launch')}, {quantity(result.size_bytes, 'byte')}"),
+        Fields(
+            [("Removed", listing(removed) or "nothing: it held no private details"), ("Still in it", listing(left))]
+        ),
+    ]
+    if result.folders:
+        shown = list(result.folders if style.verbose else result.folders[:_FOLDERS_SHOWN])
+        if more := len(result.folders) - len(shown):
+            shown.append(f"and {more} more (-v lists them)")
+        blocks += [Gap(), Paragraph("Its source paths name these folders:"), Code(shown, indent=2)]
+    if result.cubins or result.embedded_files:
+        advice = "Cubins hold the kernels' code and the paths they were built from. --hide NAME overwrites a name in "
+        blocks += [Gap(), Paragraph(advice + "paths; --drop-source takes out source and cubins.")]
+    return blocks
