@@ -1,0 +1,76 @@
+"""Tables of metrics as a pandas DataFrame and as Parquet.
+
+A column's type follows from its name and not from the values at hand, so that the files of different runs, chips and
+input formats can be queried together.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from warpsight.errors import UsageError
+from warpsight.files import write_output
+from warpsight.metrics.table import MetricTable
+from warpsight.model import Value
+from warpsight.render.data import SCHEMA
+from warpsight.render.launches import LAUNCH_COLUMNS, launch_columns
+
+if TYPE_CHECKING:
+    import pandas
+
+_TEXT_METRICS = re.compile(
+    r"^(breakdown|group|regex):|^numa__|_name$"
+    r"|^launch__(cluster_scheduling_policy|execution_model|func_cache_config|tpc_enabled)$"
+)
+_PANDAS_TYPES = {str: "string", int: "Int64", float: "float64"}
+
+
+def to_frame(table: MetricTable) -> pandas.DataFrame:
+    """One row a launch. `attrs["units"]` has each metric's unit."""
+    library = _library("pandas")
+    frame: pandas.DataFrame = library.DataFrame(
+        {name: library.array(values, dtype=_PANDAS_TYPES[kind]) for name, (kind, values) in _columns(table).items()}
+    )
+    frame.attrs["units"] = dict(table.units)
+    return frame
+
+
+def to_parquet(table: MetricTable) -> bytes:
+    """The columns of `to_frame`. The metadata key `warpsight` holds the layout's version and the units."""
+    arrow, parquet = _library("pyarrow"), _library("pyarrow.parquet")
+    types = {str: arrow.string(), int: arrow.int64(), float: arrow.float64()}
+    arrays = {name: arrow.array(values, types[kind]) for name, (kind, values) in _columns(table).items()}
+    about = json.dumps({"schema": SCHEMA, "units": dict(table.units)})
+    sink = arrow.BufferOutputStream()
+    parquet.write_table(arrow.table(arrays, metadata={"warpsight": about}), sink, compression="zstd")
+    return bytes(sink.getvalue())
+
+
+def write_parquet(table: MetricTable, path: str | os.PathLike[str]) -> None:
+    """Write `to_parquet` to a file, whole or not at all, and never over an input."""
+    write_output(path, to_parquet(table), inputs={row.launch.file for row in table.rows})
+
+
+def _columns(table: MetricTable) -> dict[str, tuple[type, list[Value]]]:
+    leads = [launch_columns(row.launch, row.device, row.duration_ns) for row in table.rows]
+    columns = {name: _typed(kind, [lead[name] for lead in leads]) for name, kind in LAUNCH_COLUMNS.items()}
+    for name in table.units:
+        values = [row.value(name) for row in table.rows]
+        is_text = _TEXT_METRICS.search(name) or any(isinstance(value, str) for value in values)
+        columns.setdefault(name, _typed(str if is_text else float, values))
+    return columns
+
+
+def _typed(kind: type, values: list[Value]) -> tuple[type, list[Value]]:
+    return kind, [None if value is None else kind(value) for value in values]
+
+
+def _library(name: str) -> Any:
+    try:
+        return import_module(name)
+    except ImportError as error:
+        raise UsageError(f"This needs {name.partition('.')[0]}. Install it: pip install 'warpsight[pandas]'") from error
