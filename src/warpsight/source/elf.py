@@ -1,0 +1,121 @@
+"""The little of ELF that a cubin's code and line table need: sections, symbols and relocations."""
+
+from __future__ import annotations
+
+import struct
+from typing import NamedTuple
+
+from warpsight.errors import ReadError
+
+_MAGIC = b"\x7fELF\x02\x01"  # 64-bit, little-endian
+_HEADER = struct.Struct("<7xB32xQI8xHH")
+_SECTION = struct.Struct("<II16xQQI20x")
+_SYMBOL = struct.Struct("<IBxHQQ")
+_REL = struct.Struct("<Q4xI")
+_RELA = struct.Struct("<Q4xIq")
+_SYMTAB, _NOBITS, _SYMTAB_SHNDX = 2, 8, 18
+_FUNCTION = 2
+_ESCAPE = 0xFFFF
+# From CUDA 12.8 on, cubins may have this OS ABI, under which the chip's number is the second byte of the flags.
+_NEW_ABI = 0x41
+_TEXT = ".text."
+
+
+class Section(NamedTuple):
+    name: str
+    type: int
+    offset: int
+    size: int
+    link: int
+
+
+class Place(NamedTuple):
+    """A position in a section, given by the section's index."""
+
+    section: int
+    offset: int
+
+
+class Elf:
+    """A cubin's section table. Everything that finds the file damaged raises ReadError."""
+
+    def __init__(self, data: bytes) -> None:
+        if not data.startswith(_MAGIC) or len(data) < _HEADER.size:
+            raise ReadError("it is not a 64-bit ELF file")
+        self._data = data
+        abi, start, flags, count, names_at = _HEADER.unpack_from(data)
+        self.sm: int = (flags >> 8 if abi == _NEW_ABI else flags) & 0xFF
+        """The chip that it was compiled for, such as 90."""
+        *_, real_count, real_names_at = _SECTION.unpack(self._slice(start, _SECTION.size))
+        rows = list(_SECTION.iter_unpack(self._slice(start, (count or real_count) * _SECTION.size)))
+        names_at = real_names_at if names_at == _ESCAPE else names_at
+        if names_at >= len(rows):
+            raise ReadError("its sections have no names")
+        names = self._slice(*rows[names_at][2:4])
+        self.sections = [Section(string_at(names, row[0]), *row[1:]) for row in rows]
+        self._indices = {section.name: index for index, section in enumerate(self.sections)}
+
+    def read(self, name: str) -> bytes:
+        """A section's bytes; empty when there is no such section."""
+        index = self._indices.get(name)
+        return b"" if index is None else self.content(index)
+
+    def content(self, index: int) -> bytes:
+        if index >= len(self.sections):
+            raise ReadError("it refers to a section that it does not have")
+        section = self.sections[index]
+        return b"" if section.type == _NOBITS else self._slice(section.offset, section.size)
+
+    def functions(self) -> dict[str, tuple[int, int]]:
+        """The index and size of each code section, by the name of its function."""
+        return {
+            section.name.removeprefix(_TEXT): (index, section.size)
+            for index, section in enumerate(self.sections)
+            if section.name.startswith(_TEXT)
+        }
+
+    def entry_points(self, section: int) -> dict[int, str]:
+        """The functions that start in a code section, by offset. Most device functions lie in their kernel's."""
+        table = self._of_type(_SYMTAB)
+        if table is None:
+            return {}
+        names = self.content(self.sections[table].link)
+        return {
+            value: string_at(names, name)
+            for name, info, home, value, _ in _SYMBOL.iter_unpack(_whole(self.content(table), _SYMBOL))
+            if home == section and info & 0xF == _FUNCTION
+        }
+
+    def relocations(self, name: str) -> dict[int, Place]:
+        """What each relocated field of a section points at, by the field's offset. The field's own value adds to it."""
+        table, overflow = self._of_type(_SYMTAB), self._of_type(_SYMTAB_SHNDX)
+        symbols = b"" if table is None else self.content(table)
+        homes = b"" if overflow is None else self.content(overflow)
+        entries = list(_RELA.iter_unpack(_whole(self.read(".rela" + name), _RELA)))
+        entries += [(*entry, 0) for entry in _REL.iter_unpack(_whole(self.read(".rel" + name), _REL))]
+        places = {}
+        for field, symbol, addend in entries:
+            if (symbol + 1) * _SYMBOL.size > len(symbols):
+                raise ReadError("it refers to a symbol that it does not have")
+            _, _, home, value, _ = _SYMBOL.unpack_from(symbols, symbol * _SYMBOL.size)
+            if home == _ESCAPE:
+                home = int.from_bytes(homes[4 * symbol : 4 * symbol + 4], "little")
+            places[field] = Place(home, value + addend)
+        return places
+
+    def _of_type(self, wanted: int) -> int | None:
+        return next((index for index, section in enumerate(self.sections) if section.type == wanted), None)
+
+    def _slice(self, offset: int, size: int) -> bytes:
+        if offset + size > len(self._data):
+            raise ReadError("it is cut short")
+        return self._data[offset : offset + size]
+
+
+def string_at(table: bytes, offset: int) -> str:
+    """The zero-terminated string at an offset."""
+    return table[offset : table.find(b"\0", offset)].decode("utf-8", "replace")
+
+
+def _whole(table: bytes, entry: struct.Struct) -> bytes:
+    return table[: len(table) - len(table) % entry.size]
