@@ -1,0 +1,177 @@
+"""Testing the undocumented sample layout against what the report says of itself, without NumPy."""
+
+from __future__ import annotations
+
+import sys
+from array import array
+from bisect import bisect_left, bisect_right
+from collections import Counter
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from warpsight.errors import MissingDataError, ReadError
+from warpsight.metrics import Lookup
+from warpsight.metrics.names import SM_COUNT
+from warpsight.model import LaunchRecord, SmSampleBlock, SmSampleStream
+from warpsight.timeline import layout
+from warpsight.wording import count, listing
+
+HOW_TO_RECORD = "Record with ncu 2026.1 or later and --section PmSampling, which --set full includes."
+_MOST_SMS = 4096
+
+
+class SmRecords(NamedTuple):
+    """The samples of one SM that ran."""
+
+    sm: int
+    offsets: list[int]
+    """The samples of interval `i` are those from `offsets[i]` up to `offsets[i + 1]`."""
+    samples: bytes
+    dropped: bool
+
+
+class Checked(NamedTuple):
+    """A launch's samples, still packed, that agree with the report's own totals."""
+
+    sm_count: int
+    stamps: list[int]
+    """GPU time in ns at the edges of the sampling intervals, from the first that has a sample to the last."""
+    sms: tuple[SmRecords, ...]
+    reasons: Mapping[int, str]
+    """The name of each stall code that occurs."""
+    dropped: bool
+    notes: tuple[str, ...]
+
+
+class _Mismatch(Exception):
+    """The bytes are not laid out as we expect."""
+
+
+def checked_samples(launch: LaunchRecord) -> Checked:
+    """Raises MissingDataError when the launch has no samples, and ReadError when they fail a check."""
+    streams = [stream for stream in launch.details.sm_samples() if any(block.samples for block in stream.blocks)]
+    if not streams:
+        raise MissingDataError(f"Launch {launch.index} has no per-SM samples. {_why_none(launch)}")
+    problems = []
+    for stream in streams:
+        try:
+            return _check(launch, stream)
+        except _Mismatch as mismatch:
+            problems.append(str(mismatch))
+    device = launch.device
+    chip = device.name or "an unnamed GPU"
+    if device.compute_capability:
+        chip += " (compute capability {}.{})".format(*device.compute_capability)
+    raise ReadError(
+        f"The per-SM samples of launch {launch.index} fail their check: {problems[0]}. They were recorded by ncu "
+        f"{launch.session.ncu_version or 'of unknown version'} on {chip}. The report is damaged or its sample layout "
+        "is new, so they are not shown."
+    )
+
+
+def _why_none(launch: LaunchRecord) -> str:
+    if _totals(launch):
+        return "It ended before one was taken. Sample more densely, with --warp-samples-per-interval 32."
+    if "--disable-pm-warp-sampling" in (launch.session.ncu_command or ""):
+        return "Record again without --disable-pm-warp-sampling."
+    return HOW_TO_RECORD
+
+
+def _check(launch: LaunchRecord, stream: SmSampleStream) -> Checked:
+    blocks = sorted(block for block in stream.blocks if block.samples)
+    sm_count = _sm_count(launch, [block.sm for block in blocks])
+    for block in blocks:
+        if len(block.samples) % layout.RECORD or len(block.timestamps) % layout.RECORD or not block.timestamps:
+            raise _Mismatch(f"the records of SM {block.sm} are not {layout.RECORD} bytes each")
+    reasons, notes = _name_codes(_column(blocks, layout.STALL_BYTE), _totals(launch))
+    if _column(blocks, layout.NOT_ISSUED_BYTE).translate(None, b"\0\1"):
+        raise _Mismatch("the issue flag is neither 0 nor 1")
+    if _column(blocks, layout.SLOT_BYTE).translate(None, bytes(range(layout.SLOTS))):
+        raise _Mismatch(f"a warp slot is beyond {layout.SLOTS - 1}")
+    stamps, sms = _intervals(blocks)
+    dropped = any(block.dropped for block in stream.blocks) or bool(Lookup(launch).peek(layout.DROPPED))
+    return Checked(sm_count, stamps, sms, reasons, dropped, notes)
+
+
+def _column(blocks: list[SmSampleBlock], byte: int) -> bytes:
+    return b"".join([block.samples[byte :: layout.RECORD] for block in blocks])
+
+
+def _sm_count(launch: LaunchRecord, sms: list[int]) -> int:
+    if len(set(sms)) < len(sms):
+        raise _Mismatch("an SM is listed twice")
+    lookup = Lookup(launch)
+    stated = [int(n) for name in (SM_COUNT, "device__attribute_multiprocessor_count") if (n := lookup.peek(name))]
+    # A context may own only some SMs, which keep the numbers that they have on the whole GPU.
+    for candidate in stated or [sms[-1] + 1]:
+        if sms[-1] < candidate <= _MOST_SMS:
+            return candidate
+    raise _Mismatch(f"the GPU has no SM {sms[-1]}")
+
+
+def _totals(launch: LaunchRecord) -> dict[str, int]:
+    names = [name for name in launch.metrics.names() if name.startswith(layout.TOTAL_PREFIX)]
+    metrics = (launch.metrics.get(name) for name in names if not name.endswith("_not_issued"))
+    return {
+        metric.name.removeprefix(layout.TOTAL_PREFIX): round(metric.value)
+        for metric in metrics
+        if metric and isinstance(metric.value, (int, float))
+    }
+
+
+def _name_codes(codes: bytes, totals: Mapping[str, int]) -> tuple[dict[int, str], tuple[str, ...]]:
+    """Familiar codes must give the report's totals exactly; the others are named by the totals that remain."""
+    if not totals:
+        raise _Mismatch("the report has no totals by stall reason to compare them with")
+    if len(codes) != sum(totals.values()):
+        raise _Mismatch(f"there are {len(codes):,} samples, and the report counts {sum(totals.values()):,}")
+    names = {}
+    remaining = {reason: total for reason, total in totals.items() if total}
+    # Commonest first: each count then searches only what the earlier ones left.
+    for code, reason in sorted(layout.STALL_CODES.items(), key=lambda item: -totals.get(item[1], 0)):
+        if reason in totals:
+            rest = codes.translate(None, bytes([code]))
+            if found := len(codes) - len(rest):
+                if found != totals[reason]:
+                    raise _Mismatch(f"{found:,} samples read as {reason}, and the report counts {totals[reason]:,}")
+                names[code] = reason
+                del remaining[reason]
+            codes = rest
+    unfamiliar = Counter(codes)
+    if sorted(unfamiliar.values()) != sorted(remaining.values()):
+        raise _Mismatch(f"the counts of stall codes {listing(map(str, sorted(unfamiliar)))} match no stall reason")
+    notes = []
+    for code, found in sorted(unfamiliar.items()):
+        candidates = sorted(reason for reason, total in remaining.items() if total == found)
+        names[code] = candidates[0] if len(candidates) == 1 else f"code_{code}"
+        if len(candidates) > 1:
+            notes.append(f"code_{code} is {listing(candidates, 'or')}: the report counts {count(found)} of each.")
+    return names, tuple(notes)
+
+
+def _intervals(blocks: list[SmSampleBlock]) -> tuple[list[int], tuple[SmRecords, ...]]:
+    """The sampling intervals that all SMs share, cut to those in which the launch ran."""
+    clock: array[int] | None = None
+    tables = []
+    for block in blocks:
+        words = array("Q", block.timestamps)
+        if sys.byteorder == "big":
+            words.byteswap()
+        if clock is not None and words[::2] != clock:
+            raise _Mismatch(f"SM {block.sm} has other timestamps than SM {blocks[0].sm}")
+        clock = words[::2]
+        offsets = [*words[1::2], len(block.samples) // layout.RECORD]
+        if offsets[0] or offsets != sorted(offsets):
+            raise _Mismatch(f"the timestamps of SM {block.sm} do not index its samples in order")
+        tables.append(offsets)
+    stamps = list(clock or ())
+    if len(stamps) < 2 or stamps != sorted(set(stamps)) or stamps[-1] >= 1 << 62:
+        raise _Mismatch("the timestamps do not rise")
+    stamps.append(2 * stamps[-1] - stamps[-2])
+    first = min(bisect_right(offsets, 0) for offsets in tables) - 1
+    last = max(bisect_left(offsets, offsets[-1]) for offsets in tables)
+    sms = tuple(
+        SmRecords(block.sm, offsets[first : last + 1], block.samples, bool(block.dropped))
+        for block, offsets in zip(blocks, tables, strict=True)
+    )
+    return stamps[first : last + 1], sms
