@@ -48,6 +48,7 @@ _FORMULAS: dict[str, tuple[Formula, ...]] = {
     "dram__bytes_write.sum": (_scaled("dram__sectors_write.sum", SECTOR_BYTES),),
     m.L2_RATE: (_scaled("lts__t_sectors.sum.per_second", SECTOR_BYTES),),
     "lts__t_bytes.sum": (_scaled("lts__t_sectors.sum", SECTOR_BYTES),),
+    "l1tex__t_bytes.sum": (_scaled("l1tex__t_sectors.sum", SECTOR_BYTES),),
     m.SM_ACTIVE: (
         _percent("sm__cycles_active.avg", m.CYCLES),
         _percent("sm__cycles_active.avg", "sm__cycles_elapsed.avg"),
@@ -68,7 +69,7 @@ _FORMULAS: dict[str, tuple[Formula, ...]] = {
     **{
         m.stall(reason): (
             Formula(
-                (f"smsp__warp_issue_stalled_{reason}_per_warp_active.pct", m.WARP_LATENCY),
+                (m.stall_share(reason), m.WARP_LATENCY),
                 lambda share, cycles: share / 100 * cycles,
             ),
         )

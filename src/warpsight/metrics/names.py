@@ -38,11 +38,23 @@ STALL_REASONS = (
     "math_pipe_throttle", "membar", "mio_throttle", "misc", "no_instruction", "not_selected", "selected",
     "short_scoreboard", "sleeping", "tex_throttle", "wait",
 )  # fmt: skip
+SAMPLED_AS = {"gmma": "warpgroup_arrive", "no_instruction": "no_instructions"}
+"""The reasons that the sampler spells differently."""
 
 
 def stall(reason: str) -> str:
     """Cycles that a warp spends in this state per instruction issued. Divide by WARP_LATENCY for a share."""
     return f"smsp__average_warps_issue_stalled_{reason}_per_issue_active.ratio"
+
+
+def stall_share(reason: str) -> str:
+    """The percentage of warp time spent in this state. The standard sets do not collect it."""
+    return f"smsp__warp_issue_stalled_{reason}_per_warp_active.pct"
+
+
+def stall_samples(reason: str) -> str:
+    """How many warp samples found this state."""
+    return f"smsp__pcsamp_warps_issue_stalled_{SAMPLED_AS.get(reason, reason)}"
 
 
 KEY_METRICS = {

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     import pandas
 
 _TEXT_METRICS = re.compile(
-    r"^(breakdown|group|regex):|^numa__|_name$"
+    r"^(breakdown|group|regex):|^numa__|_name$|_computing_mode$"
     r"|^launch__(cluster_scheduling_policy|execution_model|func_cache_config|tpc_enabled)$"
 )
 _PANDAS_TYPES = {str: "string", int: "Int64", float: "float64"}

@@ -5,8 +5,10 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 
-from warpsight.model import Device, LaunchRecord, Value
-from warpsight.model.labels import full_name
+from warpsight.model import Device, Dim3, LaunchRecord, Value
+from warpsight.model.labels import full_name, short_names
+from warpsight.render.document import Fields, Span
+from warpsight.wording import duration
 
 LAUNCH_COLUMNS: dict[str, type] = {
     "file": str,
@@ -50,3 +52,26 @@ def launch_tags(launches: Sequence[LaunchRecord], mark: str = "#") -> list[str]:
     prefixes = dict(zip(files, stems if len(files) > 1 else [""], strict=False))
     mark = "#" if len(files) > 1 else mark
     return [f"{prefixes[launch.file]}{mark}{launch.index}" for launch in launches]
+
+
+def device_text(device: Device) -> str:
+    """`NVIDIA H200, compute capability 9.0`, or as much of it as is known."""
+    return ", ".join(
+        filter(None, [device.name, device.compute_capability and f"compute capability {capability(device)}"])
+    )
+
+
+def shape_text(shape: Dim3) -> str:
+    """`16×8`: a grid or block without its trailing ones."""
+    return "×".join(map(str, shape[: 3 if shape[2] != 1 else 2 if shape[1] != 1 else 1]))
+
+
+def launch_legend(launches: Sequence[tuple[LaunchRecord, float | None]], tags: Sequence[str], width: int) -> Fields:
+    """Which kernel each tag stands for, with its duration."""
+    names = short_names((launch for launch, _ in launches), width - 14 - max(map(len, tags), default=0))
+    return Fields(
+        [
+            (tag, [Span(names[full_name(launch)], "strong"), "" if ns is None else f"  {duration(ns)}"])
+            for tag, (launch, ns) in zip(tags, launches, strict=True)
+        ]
+    )

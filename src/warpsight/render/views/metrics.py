@@ -13,7 +13,6 @@ from warpsight.render.document import (
     Code,
     Column,
     Document,
-    Fields,
     Gap,
     Heading,
     Inline,
@@ -22,9 +21,9 @@ from warpsight.render.document import (
     Style,
     Table,
 )
-from warpsight.render.launches import launch_columns, launch_tags
+from warpsight.render.launches import launch_columns, launch_legend, launch_tags
 from warpsight.render.readings import cell_width, reading
-from warpsight.wording import UNKNOWN, count, duration, figure, plural
+from warpsight.wording import UNKNOWN, count, figure, plural
 
 _SIDE_BY_SIDE = 4
 _INSTANCES_SHOWN = 20
@@ -128,12 +127,7 @@ def _cells(name: str, table: MetricTable, chosen: Sequence[MetricRow]) -> list[I
 
 
 def _legend(chosen: Sequence[MetricRow], tags: Sequence[str], style: Style) -> Document:
-    names = short_names((row.launch for row in chosen), style.width - 14 - max(map(len, tags), default=0))
-    lines: list[tuple[str, Inline]] = [
-        (tag, [Span(names[full_name(row.launch)], "strong"), f"  {duration(row.duration_ns)}"])
-        for tag, row in zip(tags, chosen, strict=True)
-    ]
-    return [Gap(), Fields(lines), Gap()]
+    return [Gap(), launch_legend([(row.launch, row.duration_ns) for row in chosen], tags, style.width), Gap()]
 
 
 def _key_side_by_side(table: MetricTable, style: Style) -> Document:

@@ -1,0 +1,74 @@
+"""How a launch was configured, and the run of ncu that recorded it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from warpsight.metrics import Lookup
+from warpsight.metrics import names as m
+from warpsight.model import Device, Dim3, LaunchRecord, Process, Session
+from warpsight.panels.reading import Reading, absent, read
+
+_NUMBERS = {
+    m.GRID_SIZE: "Blocks",
+    m.BLOCK_SIZE: "Threads a block",
+    m.SM_COUNT: "SMs",
+    m.WAVES: "Waves",
+    m.REGISTERS: "Registers a thread",
+    "launch__shared_mem_per_block_static": "Shared memory, static",
+    "launch__shared_mem_per_block_dynamic": "Shared memory, dynamic",
+    "launch__shared_mem_config_size": "Shared memory of an SM",
+}
+
+
+class Configuration(NamedTuple):
+    kind: str
+    device: Device
+    grid: Dim3 | None
+    block: Dim3 | None
+    stream: int | None
+    nvtx: tuple[str, ...]
+    numbers: tuple[Reading, ...]
+    missing: tuple[str, ...]
+
+
+class Run(NamedTuple):
+    """One run of ncu, with the devices and processes that it saw."""
+
+    file: str
+    session: Session
+    devices: tuple[Device, ...]
+    processes: tuple[Process, ...]
+    launches: int
+
+
+def configuration(lookup: Lookup) -> Configuration:
+    launch = lookup.launch
+    numbers = [read(lookup, label, name) for name, label in _NUMBERS.items()]
+    if lookup.peek("launch__cluster_size"):
+        numbers.append(read(lookup, "Blocks a cluster", "launch__cluster_size"))
+    numbers.append(read(lookup, "Replay passes", "profiler__replayer_passes"))
+    missing = absent(LaunchStats=lookup.peek(m.REGISTERS))
+    return Configuration(
+        launch.kind, launch.device, launch.grid, launch.block, launch.stream, launch.nvtx, tuple(numbers), missing
+    )
+
+
+def runs(records: Iterable[LaunchRecord]) -> tuple[Run, ...]:
+    """The runs that these launches belong to, in order."""
+    groups: list[list[LaunchRecord]] = []
+    for record in records:
+        if not groups or (groups[-1][0].file, groups[-1][0].session) != (record.file, record.session):
+            groups.append([])
+        groups[-1].append(record)
+    return tuple(
+        Run(
+            group[0].file,
+            group[0].session,
+            tuple(dict.fromkeys(record.device for record in group)),
+            tuple(dict.fromkeys(record.process for record in group if any(record.process))),
+            len(group),
+        )
+        for group in groups
+    )
