@@ -13,10 +13,15 @@ Column = dict[int, float]
 
 
 class Counters:
-    """Each column is decoded on first use, and is empty when it was not collected. Later names are older ncu's."""
+    """Each column is decoded on first use, and is empty when it was not collected. Second names are older ncu's."""
 
     def __init__(self, launch: LaunchRecord) -> None:
         self._metrics = launch.metrics
+
+    @staticmethod
+    def collected(launch: LaunchRecord) -> bool:
+        """Whether a launch has executions or samples by instruction, judged by names alone."""
+        return any(name in launch.metrics.names() for name in ("inst_executed", STALLED + "selected"))
 
     @cached_property
     def executed(self) -> Column:
@@ -36,7 +41,7 @@ class Counters:
     @cached_property
     def stalls(self) -> dict[str, Column]:
         """Samples by stall reason, without the zeros. `selected` means that the warp issued."""
-        names = (name for name in self._metrics.names() if name.startswith(STALLED) and not name.endswith("_issued"))
+        names = (name for name in self._metrics.names() if name.startswith(STALLED) and "_not_issued" not in name)
         return {
             name.removeprefix(STALLED): {address: count for address, count in self._column(name).items() if count}
             for name in names
@@ -48,33 +53,34 @@ class Counters:
         for column in self.stalls.values():
             for address, count in column.items():
                 total[address] += count
-        return dict(total) or self._column("smsp__pcsamp_sample_count", "smsp__pcsamp_sample_buffer")
+        return dict(total) or self._column("smsp__pcsamp_sample_count")
 
     @cached_property
-    def sectors(self) -> Column:
-        return self._column(
+    def sectors(self) -> Column | None:
+        return self._traffic(
             "memory_l2_theoretical_sectors_global", "memory_l2_sectors_global", "memory_l2_transactions_global"
         )
 
     @cached_property
-    def ideal_sectors(self) -> Column:
-        return self._column(
+    def ideal_sectors(self) -> Column | None:
+        return self._traffic(
             "memory_l2_theoretical_sectors_global_ideal",
             "memory_l2_sectors_global_ideal",
             "memory_ideal_l2_transactions_global",
         )
 
     @cached_property
-    def wavefronts(self) -> Column:
-        return self._column("memory_l1_wavefronts_shared", "memory_l1_transactions_shared")
+    def wavefronts(self) -> Column | None:
+        return self._traffic("memory_l1_wavefronts_shared", "memory_l1_transactions_shared")
 
     @cached_property
-    def ideal_wavefronts(self) -> Column:
-        return self._column("memory_l1_wavefronts_shared_ideal", "memory_ideal_l1_transactions_shared")
+    def ideal_wavefronts(self) -> Column | None:
+        return self._traffic("memory_l1_wavefronts_shared_ideal", "memory_ideal_l1_transactions_shared")
 
-    def collected(self, prefix: str) -> bool:
-        """Whether ncu recorded a metric with this start: a kernel without shared memory has it with no instances."""
-        return any(name.startswith(prefix) for name in self._metrics.names())
+    def _traffic(self, *names: str) -> Column | None:
+        """None when it is not known by instruction. A kernel with no such access has the metric, at zero."""
+        column = self._column(*names)
+        return column if column or any((one := self._metrics.get(name)) and one.value == 0 for name in names) else None
 
     def _column(self, *names: str) -> Column:
         for name in names:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import posixpath
 from bisect import bisect_right
 from collections.abc import Mapping
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 from warpsight.errors import ReadError
@@ -13,6 +13,7 @@ from warpsight.model import LaunchRecord, Module
 from warpsight.source.cache import Cache
 from warpsight.source.elf import Elf
 from warpsight.source.linetable import Frame, LineTable, Rows
+from warpsight.source.updates import earlier_records
 
 _NO_ROWS = Rows([], [])
 
@@ -37,6 +38,10 @@ class Cubin:
                 elf = Elf(content.cubin)
                 self.functions = elf.functions()
                 self._table = LineTable(elf.read(".debug_line"), elf.relocations(".debug_line"))
+            elif earlier := next(iter(earlier_records(module)), None):
+                whole = _cubins.get(earlier.key, partial(Cubin, earlier))
+                self.__dict__.update(whole.__dict__, addresses={**whole.addresses, **content.functions})
+                self._files = {**whole._files, **content.files}
         except ReadError as error:
             self.damage = str(error).rstrip(".")
 
@@ -47,6 +52,10 @@ class Cubin:
     def source(self, path: str) -> list[str] | None:
         """The lines of a file, where the report embeds it."""
         return self._texts.get(path, lambda: self._find(path))
+
+    def source_size(self, path: str) -> int | None:
+        """The size in bytes that a file had when it was compiled, once lines that name it have been read."""
+        return self._table.sizes.get(path) or None
 
     def _decode(self, section: int) -> Rows:
         try:
@@ -78,7 +87,7 @@ class Layout:
     """The functions of one launch's cubins whose addresses are known."""
 
     def __init__(self, launch: LaunchRecord) -> None:
-        self.cubins = [_cubins.get(module.key, lambda: Cubin(module)) for module in launch.details.modules()]  # noqa: B023
+        self.cubins = [_cubins.get(module.key, partial(Cubin, module)) for module in launch.details.modules()]
         self.kernel: Function | None = None
         by_start = {}
         for cubin in self.cubins:

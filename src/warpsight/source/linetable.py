@@ -75,16 +75,8 @@ class LineTable:
             self._starts.append(start)
             start += 4 + int.from_bytes(data[start : start + 4], "little")
         self._units: dict[int, _Unit] = {}
-
-    def covers(self, section: int) -> bool:
-        return section in self._fields
-
-    def files(self, section: int) -> list[str]:
-        """The files that the code in a section may name."""
-        try:
-            return self._unit_at(self._fields[section][0]).files if self.covers(section) else []
-        except (IndexError, ValueError) as error:
-            raise ReadError("its line table is damaged") from error
+        self.sizes: dict[str, int] = {}
+        """The size of each file met so far, 0 where the compiler did not know it."""
 
     def rows(self, section: int) -> Rows:
         """The lines of the code in one section."""
@@ -102,7 +94,7 @@ class LineTable:
     def _unit_at(self, position: int) -> _Unit:
         start = self._starts[bisect_right(self._starts, position) - 1]
         if start not in self._units:
-            self._units[start] = _read_unit(self._data, start)
+            self._units[start] = _read_unit(self._data, start, self.sizes)
         return self._units[start]
 
     def _run(self, unit: _Unit, at: int, section: int, found: dict[int, Frame | None]) -> int:
@@ -156,7 +148,7 @@ class LineTable:
         return at
 
 
-def _read_unit(data: bytes, start: int) -> _Unit:
+def _read_unit(data: bytes, start: int, sizes: dict[str, int]) -> _Unit:
     end = start + 4 + int.from_bytes(data[start : start + 4], "little")
     version = int.from_bytes(data[start + 4 : start + 6], "little")
     if not 2 <= version <= 4:
@@ -174,8 +166,9 @@ def _read_unit(data: bytes, start: int) -> _Unit:
     while data[at]:
         name, at = _string(data, at)
         index, at = unsigned(data, at)
-        at = unsigned(data, unsigned(data, at)[1])[1]  # the file's time and size
+        _modified, at = unsigned(data, at)
         files.append(_join(folders[index], name))
+        sizes[files[-1]], at = unsigned(data, at)
     return _Unit(end, step, line_base - 256 * (line_base > 127), line_range, operands, files)
 
 

@@ -48,7 +48,9 @@ def listing(code: bytes, sm: int) -> str:
                     return output
                 failure = f"{program} failed ({output})"
     except OSError as error:
-        raise MissingDataError(f"SASS needs a temporary file: {error.strerror}. Set TMPDIR to another folder.") from error
+        raise MissingDataError(
+            f"SASS needs a temporary file: {error.strerror}. Set TMPDIR to another folder."
+        ) from error
     remedy = (
         f"CUDA 13 dropped that chip: set {VARIABLE} to the nvdisasm of CUDA 12 or older"
         if sm < _FIRST_OF_CUDA_13

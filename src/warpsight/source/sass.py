@@ -98,7 +98,9 @@ def parse(listing: str, code: bytes, sm: int) -> list[Instruction]:
     for position, text, predicate, mnemonic in _LINE.findall(listing):
         offset = int(position, 16)
         control = _control(code, offset, sm)
-        sets, holds = (0 if number == _NO_SCOREBOARD else 1 << number for number in (control >> 5 & 7, control >> 8 & 7))
+        sets, holds = (
+            0 if number == _NO_SCOREBOARD else 1 << number for number in (control >> 5 & 7, control >> 8 & 7)
+        )
         text = " ".join(text.rstrip("} ").split())
         opcode = mnemonic.partition(".")[0]
         instructions.append(

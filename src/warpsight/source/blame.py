@@ -1,0 +1,119 @@
+"""Blaming the producer: a stall is sampled on the instruction that waits, but its cause lies earlier."""
+
+from __future__ import annotations
+
+import ntpath
+from collections import defaultdict
+from collections.abc import Hashable
+from functools import lru_cache
+from typing import NamedTuple
+
+from warpsight.errors import WarpsightError
+from warpsight.model import LaunchRecord, Location
+from warpsight.source.counters import counters_of
+from warpsight.source.dependencies import REASONS, Tracer
+from warpsight.source.kinds import kind_of
+from warpsight.source.locate import line_of
+from warpsight.source.sass import Instruction, disassemble
+from warpsight.wording import percent
+
+
+class Link(NamedTuple):
+    """The samples of one instruction that are put down to another. Both are absolute addresses."""
+
+    waiter: int
+    producer: int
+    reason: str
+    share: float
+    """Of all the launch's samples."""
+    kind: str
+    operands: bool
+
+
+class Wait(NamedTuple):
+    """The time that one line waits for one kind of instruction on another."""
+
+    reason: str
+    """The stall reason as it is sampled, such as `long_scoreboard`."""
+    share: float
+    """Of all the launch's samples."""
+    waiter: Location | None
+    producer: Location | None
+    kind: str
+    """What is waited for: `global load`, `shared load`, `async copy`, `barrier`, `wgmma` and so on."""
+    sentence: str
+    operands: bool = False
+    """The producer has yet to read a register that the waiter overwrites: its queue is slow, not its result."""
+    waiter_address: int = 0
+    """With `producer_address`, the pair of instructions that has most of the share."""
+    producer_address: int = 0
+
+
+def producers(launch: LaunchRecord) -> tuple[Wait, ...]:
+    """Who waits for whom, largest first. Empty without samples, a cubin or a disassembler."""
+    found = links(launch)
+    if not found:
+        return ()
+    instructions = disassemble(launch)
+    lines = {at: line_of(launch, at) for at in {at for link in found for at in (link.waiter, link.producer)}}
+    groups: dict[Hashable, list[Link]] = defaultdict(list)
+    for link in found:
+        # Without lines, all that one instruction waits for is told together.
+        groups[lines[link.waiter] or link.waiter, lines[link.producer], link.reason, link.kind, link.operands].append(
+            link
+        )
+    waits = []
+    for group in groups.values():
+        top, share = group[0], sum(link.share for link in group)
+        waiter, producer = lines[top.waiter], lines[top.producer]
+        who = _line(waiter, producer) if waiter else f"the instruction at {instructions[top.waiter].offset:#06x}"
+        what = _awaited(top, waiter, producer, [instructions[link.producer] for link in group])
+        sentence = f"{who} waits {percent(share)} of the time {what}"
+        waits.append(
+            Wait(top.reason, share, waiter, producer, top.kind, sentence, top.operands, top.waiter, top.producer)
+        )
+    return tuple(sorted(waits, key=lambda wait: -wait.share))
+
+
+@lru_cache(maxsize=4)
+def links(launch: LaunchRecord) -> tuple[Link, ...]:
+    """The same between instructions, largest first.
+
+    Samples do not say which of several producers was last, so they are split by how often each can have preceded.
+    """
+    try:
+        counters = counters_of(launch)
+        if not any(counters.stalls.get(reason) for reason in REASONS):
+            return ()
+        instructions = disassemble(launch)
+        executed, threads_on = counters.executed, counters.threads_on
+    except WarpsightError:
+        return ()
+    tracer = Tracer(instructions, executed)
+    total = sum(counters.samples.values())
+    found = []
+    for reason in REASONS:
+        for address, samples in counters.stalls.get(reason, {}).items():
+            candidates = tracer.producers(address, reason) if address in instructions else []
+            candidates = [one for one in candidates if threads_on.get(one.instruction.address, 1)] or candidates
+            weights = [min(executed.get(one.instruction.address, 1), executed.get(address) or 1) for one in candidates]
+            each = samples / total / (sum(weights) or 1)
+            for (producer, operands), weight in zip(candidates, weights, strict=True):
+                found.append(Link(address, producer.address, reason, each * weight, kind_of(producer.opcode), operands))
+    return tuple(sorted(found, key=lambda link: -link.share))
+
+
+def _awaited(link: Link, waiter: Location | None, producer: Location | None, instructions: list[Instruction]) -> str:
+    word = "at" if link.kind.endswith(("barrier", "fence")) else "for"
+    ending = " to read its registers" if link.operands else " to drain" if link.reason == "drain" else ""
+    if producer is None:
+        others = f" and {len(instructions) - 1} more" if waiter is None and len(instructions) > 1 else ""
+        return f"{word} the {link.kind} at {instructions[0].offset:#06x}{others}{ending}"
+    if producer == waiter:
+        return f"{word} its own {link.kind}{ending}"
+    return f"{word} the {link.kind} on {_line(producer, waiter)}{ending}"
+
+
+def _line(location: Location, other: Location | None) -> str:
+    elsewhere = other is not None and other.file != location.file
+    return f"line {location.line}" + f" of {ntpath.basename(location.file)}" * elsewhere

@@ -1,0 +1,223 @@
+"""The source view of one launch: its lines, instructions and PTX, each with what it costs."""
+
+from __future__ import annotations
+
+import os
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import ClassVar, NamedTuple
+
+from warpsight.errors import MissingDataError, UsageError
+from warpsight.metrics import Lookup
+from warpsight.metrics.names import DURATION
+from warpsight.model import LaunchRecord, Result
+from warpsight.model.labels import full_name, short_names
+from warpsight.source.blame import Link, Wait, links, producers
+from warpsight.source.cost import Cost, Ledger
+from warpsight.source.counters import GET_COUNTERS, Counters, counters_of
+from warpsight.source.cubin import Layout, layout_of
+from warpsight.source.files import SourceFile, SourceFolder, source_files
+from warpsight.source.locate import frames_of, missing_lines_hint
+from warpsight.source.opcodes import OpcodeMix, mix_of, opcode_mix
+from warpsight.source.ownership import own_frame
+from warpsight.source.ptx import ptx_of
+from warpsight.source.sass import Instruction, disassemble, functions_run
+from warpsight.wording import listing, plural
+
+VIEWS = ("hot", "source", "sass", "mixed", "ptx")
+# With this many samples, a share of a half is known to within 7 points, 19 times in 20.
+_ENOUGH_SAMPLES = 200
+
+
+class SourceLine(NamedTuple):
+    file: str
+    line: int
+    text: str | None
+    cost: Cost
+
+
+class SassLine(NamedTuple):
+    address: int
+    offset: int
+    """From the start of `function`, as the branch targets in `text` are."""
+    function: str | None
+    text: str | None
+    """None without a cubin or a disassembler."""
+    opcode: str | None
+    file: str | None
+    line: int | None
+    """With `file`, the user's line that it is charged to."""
+    frames: tuple[tuple[str, int], ...]
+    """File and line of the instruction itself and of each call that it was inlined at, innermost first."""
+    cost: Cost
+
+
+class PtxLine(NamedTuple):
+    number: int
+    text: str
+    addresses: tuple[int, ...]
+    cost: Cost | None
+    """None for a line from which no instruction was made."""
+
+
+@dataclass(frozen=True)
+class SourceProfile(Result):
+    """Where in its code a launch spends its time. A part that the report cannot give is empty, and `notes` say why."""
+
+    view: ClassVar[str] = "source"
+
+    index: int
+    name: str
+    duration_ns: float | None
+    basis: str | None
+    """What `heat` is a share of: `samples` or `instructions`."""
+    total: Cost
+    lines: tuple[SourceLine, ...]
+    """Every line that has an instruction, hottest first."""
+    instructions: tuple[SassLine, ...]
+    """The kernel's, then those of each function that it calls."""
+    waits: tuple[Wait, ...]
+    links: tuple[Link, ...]
+    mix: OpcodeMix
+    ptx: tuple[PtxLine, ...]
+    notes: tuple[str, ...]
+    files: tuple[SourceFile, ...] = field(repr=False)
+    """The files of `lines`, hottest first."""
+    launch: LaunchRecord = field(repr=False)
+    label: str = field(repr=False)
+    show: str = field(default="hot", repr=False)
+    """Which of VIEWS the text and Markdown formats show."""
+
+    def __repr__(self) -> str:
+        return f"<SourceProfile of launch {self.index} {self.name!r}>"
+
+
+@dataclass(frozen=True)
+class SourceProfiles(Result):
+    """The source views of several launches."""
+
+    view: ClassVar[str] = "source"
+
+    launches: tuple[SourceProfile, ...]
+
+
+def source_profile(
+    launch: LaunchRecord, *, source_folder: str | os.PathLike[str] | None = None, show: str = "hot"
+) -> SourceProfile:
+    """All that the report tells of a launch's code. Raises MissingDataError when that is nothing, or not `show`.
+
+    Files that the report does not embed are looked for in `source_folder`, and nowhere else.
+    """
+    if show not in VIEWS:
+        raise UsageError(f"There is no view {show!r}. Choose {listing(VIEWS, 'or')}.")
+    folder = None if source_folder is None else SourceFolder(source_folder)
+    layout, counters = layout_of(launch), counters_of(launch)
+    ledger = Ledger(counters)
+    no_lines, no_sass = missing_lines_hint(launch), None
+    sass: Mapping[int, Instruction] = {}
+    try:
+        sass = disassemble(launch)
+    except MissingDataError as error:
+        no_sass = str(error)
+    instructions = _instructions(launch, layout, counters, ledger, sass)
+    mix = opcode_mix(launch)
+    if not mix.opcodes:
+        mix = mix_of(((one.opcode, counters.executed.get(at, 0)) for at, one in sass.items()), "inst_executed")
+    if not instructions and not mix.opcodes:
+        raise MissingDataError(_nothing(launch, no_sass))
+
+    charged: dict[tuple[str, int], list[int]] = defaultdict(list)
+    for one in instructions:
+        if one.file and one.line:
+            charged[one.file, one.line].append(one.address)
+    costs = {line: ledger.cost(addresses) for line, addresses in charged.items()}
+    hottest = sorted(costs, key=lambda line: (-(costs[line].heat or 0), -(costs[line].executed or 0), line))
+    files, file_notes = source_files(list(dict.fromkeys(path for path, _ in hottest)), layout, folder)
+    by_path = {file.path: file for file in files}
+    addresses = [one.address for one in instructions]
+    ptx = tuple(
+        PtxLine(number, text, tuple(made), ledger.cost(made) if made else None)
+        for function in functions_run(launch)
+        for number, text, made in ptx_of(function, addresses)
+    )
+    if show == "ptx" and not ptx:
+        raise MissingDataError("The report holds no PTX for this launch. A cubin compiled with -lineinfo carries it.")
+    notes = [no_lines, no_sass, *file_notes, _sampling_note(counters, ledger)]
+    return SourceProfile(
+        index=launch.index,
+        name=launch.name,
+        duration_ns=Lookup(launch).peek(DURATION),
+        basis="samples" if ledger.samples else "instructions" if ledger.executed else None,
+        total=ledger.cost(addresses),
+        lines=tuple(SourceLine(path, line, by_path[path].line(line), costs[path, line]) for path, line in hottest),
+        instructions=instructions,
+        waits=tuple(_with_text(wait, by_path) for wait in producers(launch)),
+        links=links(launch),
+        mix=mix,
+        ptx=ptx,
+        notes=tuple(dict.fromkeys(filter(None, notes))),
+        files=files,
+        launch=launch,
+        label=short_names([launch])[full_name(launch)],
+        show=show,
+    )
+
+
+def hottest_launch(launches: Sequence[LaunchRecord]) -> LaunchRecord:
+    """The longest launch, preferring those with per-instruction counters, and among them those with lines."""
+    longest = sorted(launches, key=lambda launch: -(Lookup(launch).peek(DURATION) or 0))
+    counted = [launch for launch in longest if Counters.collected(launch)] or longest
+    return next((launch for launch in counted if missing_lines_hint(launch) is None), counted[0])
+
+
+def _instructions(
+    launch: LaunchRecord, layout: Layout, counters: Counters, ledger: Ledger, sass: Mapping[int, Instruction]
+) -> tuple[SassLine, ...]:
+    counted = {*counters.executed, *counters.samples, *(counters.sectors or ()), *(counters.wavefronts or ())}
+    padding = {at for at, one in sass.items() if one.opcode == "NOP"} - counted
+    addresses = sorted(counted | set(sass))
+    lowest = min(addresses, default=0)
+    found: list[SassLine] = []
+    for address in reversed(addresses):
+        function, one = layout.function_at(address), sass.get(address)
+        name = function.name if function else None
+        if address in padding and (not found or found[-1].function != name):
+            continue
+        frames = frames_of(launch, address)
+        file, line = own_frame(frames) or (None, None)
+        offset = address - (function.start if function else lowest)
+        text, opcode = (one.text, one.opcode) if one else (None, None)
+        found.append(SassLine(address, offset, name, text, opcode, file, line, tuple(frames), ledger.cost((address,))))
+    kernel = layout.kernel.name if layout.kernel else None
+    return tuple(sorted(found, key=lambda one: (one.function != kernel, one.address)))
+
+
+def _with_text(wait: Wait, files: Mapping[str, SourceFile]) -> Wait:
+    """A wait whose lines also have their text where that comes from the source folder."""
+    waiter, producer = (
+        place._replace(text=files[place.file].line(place.line)) if place and place.file in files else place
+        for place in (wait.waiter, wait.producer)
+    )
+    return wait._replace(waiter=waiter, producer=producer)
+
+
+def _nothing(launch: LaunchRecord, no_sass: str | None) -> str:
+    if launch.kind != "kernel":
+        remedy = "Profile its kernels one by one (--replay-mode kernel, --graph-profiling node), with --set full."
+        return f"Launch {launch.index} is a {launch.kind} with no per-instruction counters. {remedy}"
+    if layout_of(launch).kernel:
+        return f"Launch {launch.index} has no per-instruction counters. {GET_COUNTERS} {no_sass}"
+    return f"Launch {launch.index} has no per-instruction counters. {no_sass}"
+
+
+def _sampling_note(counters: Counters, ledger: Ledger) -> str | None:
+    more = "For more, profile a longer launch, or with --warp-sampling-interval 0."
+    if not ledger.samples and not ledger.executed:
+        return f"The report has no per-instruction counters, so nothing says what is hot. {GET_COUNTERS}"
+    if not ledger.samples:
+        remedy = more if counters.stalls else GET_COUNTERS
+        return f"The launch has no warp samples, so the ranking is by instructions executed, not by time. {remedy}"
+    if ledger.samples < _ENOUGH_SAMPLES:
+        return f"The launch has only {plural(ledger.samples, 'sample')}, so the shares are rough. {more}"
+    return None
