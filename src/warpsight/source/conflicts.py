@@ -9,19 +9,20 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from warpsight.errors import WarpsightError
 from warpsight.metrics import Lookup
-from warpsight.model import Evidence, LaunchRecord, Location, Result
+from warpsight.metrics.names import DURATION
+from warpsight.model import LaunchRecord, Location
 from warpsight.source import conflicts_counters as counters
+from warpsight.source import conflicts_sentences as sentences
 from warpsight.source.conflicts_counters import CP_ASYNC, METRICS, Hardware, Site
-from warpsight.wording import count, figure, listing, percent
+from warpsight.source.conflicts_result import BankReport, BankVerdict, ConflictSite, CpAsync, Elsewhere, Verdict
+from warpsight.wording import count
 
-__all__ = ["METRICS", "BankVerdict", "ConflictSite", "CpAsync", "bank_verdict"]
+__all__ = ["METRICS", "BankReport", "BankVerdict", "ConflictSite", "CpAsync", "Elsewhere", "bank_verdict"]
 
-Verdict = Literal["real", "arbitration", "none", "undetermined"]
 
 NEGLIGIBLE_SHARE = 0.05
 """Of the shared wavefronts. NVIDIA's own rule speaks up at 10%."""
@@ -30,68 +31,6 @@ NEGLIGIBLE_TIME = 0.01
 AGREEMENT = 0.5
 """The hardware agrees with an excess when it counts this much of it. Real ones match to 97%, others to under 10%."""
 _MOST_LINES = 5
-
-
-class ConflictSite(NamedTuple):
-    """An instruction that takes more wavefronts than it needs."""
-
-    address: int
-    kind: str
-    """`load`, `store`, `atomic`, `cp.async`, or `access` where the report does not say."""
-    bits: int | None
-    wavefronts: float
-    ideal: float
-    degree: float
-    """Wavefronts taken for each one needed: 32 for a 32-way conflict."""
-    share: float
-    """Its part of the excess, 0 to 1."""
-    location: Location | None = None
-    sass: str | None = None
-
-
-class CpAsync(NamedTuple):
-    """The excess wavefronts on cp.async (LDGSTS)."""
-
-    excess: float
-    hardware_conflicts: float | None
-    real: bool | None
-    """Whether the hardware counts conflicts to match; None when its counter is missing."""
-    summary: str
-    where: tuple[Location, ...] = ()
-
-
-@dataclass(frozen=True)
-class BankVerdict(Result):
-    """Whether a launch's bank conflicts are real, where they are, and how much they weigh."""
-
-    view = "bank_verdict"
-
-    index: int
-    name: str
-    verdict: Verdict
-    summary: str
-    negligible: bool | None
-    """True when there is nothing worth fixing, whatever is missing. False when the conflicts are many enough to
-    matter (for `undetermined`: if they are real). None when nothing was counted."""
-    excess: float | None
-    """Wavefronts that a better layout would remove. Those of cp.async count only where the hardware agrees."""
-    wavefronts: float | None
-    hardware_conflicts: float | None
-    share: float | None = None
-    """The excess over all wavefronts; where the excess is unknown, the hardware's count over them, as a ceiling."""
-    degree: float | None = None
-    """That of the instruction with the most excess."""
-    where: tuple[Location, ...] = ()
-    instructions: tuple[ConflictSite, ...] = ()
-    cp_async: CpAsync | None = None
-    command: str | None = None
-    """The ncu command that collects what is missing."""
-    saving: float | None = None
-    """The share of the launch's time that a fix should remove. The diagnosis supplies it."""
-    instead: str | None = None
-    """What the diagnosis finds to cost more than the conflicts do."""
-    evidence: tuple[Evidence, ...] = ()
-    excess_by_address: Mapping[int, float] = field(default_factory=dict, repr=False)
 
 
 class _Excess(NamedTuple):
@@ -130,16 +69,17 @@ def bank_verdict(lookup: Lookup, *, disassemble: bool = False) -> BankVerdict:
     negligible = True if suspects == 0 else None if share is None else _negligible(lookup, share)
     sites = _describe(launch, excess, disassemble)
     if verdict == "real":
-        summary = _real(excess.real or 0, wavefronts, share, negligible, sites, hardware)
+        summary = sentences.real(excess.real or 0, wavefronts, share, negligible, sites, hardware)
     elif verdict == "none":
-        summary = _none(hardware, measured)
+        summary = sentences.none(hardware, measured)
     elif verdict == "arbitration":
-        summary = _arbitration(lookup, hardware, excess)
+        summary = sentences.arbitration(hardware, excess.cp_async is not None, counters.lost_arbitration(lookup))
     elif measured is None and hardware.conflicts is None and counters.allocates_nothing(lookup):
         negligible, summary = True, "No conflict counter was collected, but the kernel allocates no shared memory."
     else:
-        summary = _undetermined(hardware, measured, excess.real, negligible)
+        summary = sentences.undetermined(hardware, measured, excess.real, negligible)
     incomplete = verdict == "undetermined" or (verdict == "real" and not sites) or (hardware.scope and measured is None)
+    where = _lines(launch, excess.weights)
     return BankVerdict(
         index=launch.index,
         name=launch.name,
@@ -151,10 +91,12 @@ def bank_verdict(lookup: Lookup, *, disassemble: bool = False) -> BankVerdict:
         hardware_conflicts=hardware.conflicts,
         share=share,
         degree=sites[0].degree if sites else None,
-        where=_lines(launch, excess.weights),
+        where=where,
         instructions=sites,
         cp_async=excess.cp_async,
         command=_command(launch) if incomplete else None,
+        hint=_hint(launch) if sites and not where else None,
+        duration_ns=lookup.peek(DURATION),
         evidence=lookup.evidence,
         excess_by_address=dict(excess.weights),
     )
@@ -195,7 +137,7 @@ def _from_totals(lookup: Lookup, measured: float, hardware: Hardware) -> _Excess
         return _Excess(measured)  # it is on the operations that the hardware was not asked about
     report = _cp_async(measured, counters.async_conflicts(lookup) or 0)
     report = report._replace(summary=report.summary + " The input has totals only, so the instruction is inferred.")
-    lost = lookup.peek(counters.ARBITRATION)
+    lost = counters.lost_arbitration(lookup)
     explained = hardware.conflicts == 0 or (lost is not None and lost >= hardware.conflicts)
     return _Excess(0 if explained else None, cp_async=report)
 
@@ -235,6 +177,12 @@ def _lines(launch: LaunchRecord, weights: Mapping[int, float]) -> tuple[Location
     return tuple(hot_lines(launch, weights, _MOST_LINES))
 
 
+def _hint(launch: LaunchRecord) -> str | None:
+    from warpsight.source.locate import missing_lines_hint
+
+    return missing_lines_hint(launch)
+
+
 def _describe(launch: LaunchRecord, excess: _Excess, disassemble: bool) -> tuple[ConflictSite, ...]:
     if not excess.sites:
         return ()
@@ -259,83 +207,15 @@ def _describe(launch: LaunchRecord, excess: _Excess, disassemble: bool) -> tuple
 
 
 def _sass(launch: LaunchRecord) -> dict[int, str]:
-    return {}
+    """The verdict stands without it, so a missing cubin or disassembler only leaves the text out."""
+    from warpsight.source.sass import disassemble
+
+    try:
+        return {address: instruction.text for address, instruction in disassemble(launch).items()}
+    except WarpsightError:
+        return {}
 
 
 def _command(launch: LaunchRecord) -> str:
     kernel = f" -k {shlex.quote(launch.name)}" if launch.kind == "kernel" and launch.name.isidentifier() else ""
     return f"ncu --section SourceCounters --section MemoryWorkloadAnalysis_Tables{kernel} -c 1 -o banks YOUR_PROGRAM"
-
-
-def _counted(hardware: Hardware) -> str:
-    conflicts = hardware.conflicts or 0
-    text = f"The hardware counts {count(conflicts) if conflicts else 'no'} conflict{'' if conflicts == 1 else 's'}"
-    if hardware.scope:
-        text += f" on {listing(hardware.scope)}"
-    if hardware.wavefronts:
-        text += f" in {count(hardware.wavefronts)} wavefronts"
-        if conflicts:
-            text += f" ({percent(min(conflicts / hardware.wavefronts, 1))})"
-    return text
-
-
-def _real(
-    excess: float,
-    wavefronts: float | None,
-    share: float | None,
-    negligible: bool | None,
-    sites: Sequence[ConflictSite],
-    hardware: Hardware,
-) -> str:
-    if wavefronts:
-        text = f"Conflicts cause {percent(share)} of the shared-memory wavefronts ({count(excess)} of {count(wavefronts)})."
-    else:
-        text = f"Conflicts cause {count(excess)} extra shared-memory wavefronts."
-    if sites:
-        worst = sites[0]
-        width = f"{worst.bits}-bit " if worst.bits else ""
-        line = f" on line {worst.location.line}" if worst.location else ""
-        text += f" The worst is a {figure(round(worst.degree, 1))}-way conflict in the {width}{worst.kind}{line}."
-    if hardware.conflicts == 0 and not hardware.scope:
-        text += " The hardware's own counter does not show them."
-    return text + (" They are too few to matter." if negligible else "")
-
-
-def _none(hardware: Hardware, measured: float | None) -> str:
-    if hardware.wavefronts == 0 and not hardware.scope:
-        return "The kernel makes no shared-memory access."
-    unseen = [op for op in ("loads", "stores") if hardware.scope and op not in hardware.scope]
-    rest = f" {listing(unseen).capitalize()} were not counted." if unseen and measured is None else ""
-    return f"{_counted(hardware)}.{rest}"
-
-
-def _arbitration(lookup: Lookup, hardware: Hardware, excess: _Excess) -> str:
-    clean = "no shared load, store or atomic" if excess.cp_async else "no instruction"
-    text = (
-        f"{_counted(hardware)}, but {clean} takes more wavefronts than it needs. They are cycles lost to other "
-        "users of the same banks, such as cache fills and asynchronous copies. The layout is right: there is "
-        "nothing to fix."
-    )
-    if lookup.peek(counters.ARBITRATION) is not None and lookup.get(counters.ARBITRATION) == hardware.conflicts:
-        text += " The arbitration counter accounts for every one."
-    return text
-
-
-def _undetermined(hardware: Hardware, measured: float | None, real: float | None, negligible: bool | None) -> str:
-    if hardware.conflicts is None:
-        if real == 0:
-            return (
-                "No instruction takes more wavefronts than it needs, so there is nothing to fix. The hardware's "
-                "counter, which would show lost arbitration, was not collected."
-            )
-        if measured:
-            return (
-                f"The source counters show {count(measured)} excess wavefronts, which on cp.async need not be "
-                "conflicts. The hardware's counter, which would tell, was not collected."
-            )
-        return "Neither the hardware's conflict counter nor the source counters were collected."
-    missing = "per-instruction values, which this input lacks" if measured else "source counters, which are missing"
-    text = f"{_counted(hardware)}. That includes lost arbitration, which no layout can fix; telling it apart takes the {missing}."
-    if negligible is None:
-        return text + " Without the number of wavefronts, the count says nothing about their cost."
-    return text + (" They are too few to matter either way." if negligible else " If real, they are enough to matter.")

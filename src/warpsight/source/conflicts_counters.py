@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from warpsight.metrics import Lookup
-from warpsight.metrics.names import BANK_CONFLICTS, ELAPSED
+from warpsight.metrics.names import BANK_CONFLICTS, DURATION, ELAPSED
 from warpsight.model import Value
 
 _CONFLICTS = "l1tex__data_bank_conflicts_pipe_lsu_mem_shared"
@@ -17,7 +17,7 @@ ACTUAL = "memory_l1_wavefronts_shared"
 IDEAL = "memory_l1_wavefronts_shared_ideal"
 ARBITRATION = "l1tex__data_bank_conflicts_type_arbitration.sum"
 _SPACE, _ACCESS, _SIZE = "memory_type", "memory_access_type", "memory_access_size_type"
-# ncu 2023 moved this counter from the second name to the first.
+# Older reports have only the second.
 _ASYNC_CONFLICTS = (
     f"{_CONFLICTS}_op_ldgsts.sum",
     "smsp__sass_l1tex_data_bank_conflicts_pipe_lsu_mem_shared_op_ldgsts.sum",
@@ -27,6 +27,7 @@ _PIPE_BUSY = (f"{_WAVEFRONTS}.sum.pct_of_peak_sustained_elapsed", "l1tex__data_p
 _ALLOCATED = ("launch__shared_mem_per_block_static", "launch__shared_mem_per_block_dynamic")
 
 METRICS = (
+    DURATION,
     BANK_CONFLICTS,
     f"{_WAVEFRONTS}.sum",
     *(f"{counter}_op_{op}.sum" for counter in (_CONFLICTS, _WAVEFRONTS) for op in _OPERATIONS),
@@ -115,6 +116,11 @@ def uses_cp_async(lookup: Lookup) -> bool | None:
     return False if capability is not None and capability < (8, 0) else None
 
 
+def lost_arbitration(lookup: Lookup) -> float | None:
+    """A ceiling for the shared accesses' part: it counts every user of the L1. Hopper and later, on request."""
+    return _first(lookup, ARBITRATION)
+
+
 def pipe_busy(lookup: Lookup) -> float | None:
     """The share of the launch's cycles in which the L1's data stage served shared memory, or a ceiling for it."""
     busy = _first(lookup, *_PIPE_BUSY)
@@ -144,5 +150,5 @@ def _kind(space: Value, access: Value) -> str:
         return ""
     if space == _GLOBAL_AND_SHARED or (isinstance(space, str) and "Global" in space and "Shared" in space):
         return CP_ASYNC
-    # Before 2024, ncu leaves the operation of some atomics out.
+    # Some reports leave out the operation of an atomic.
     return _KINDS.get(access, "access")

@@ -1,0 +1,47 @@
+"""Warp accesses given as raw addresses, one JSON object a line."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from warpsight.banks.model import WarpCost, wavefronts
+from warpsight.errors import ReadError, UsageError
+from warpsight.model import Result
+
+_SHAPE = '{"op": "ld32", "addresses": [0, 4, null, …]}'
+
+
+@dataclass(frozen=True)
+class Patterns(Result):
+    """The cost of each pattern, in order."""
+
+    view = "bank_patterns"
+
+    patterns: tuple[WarpCost, ...]
+
+
+def simulate_patterns(lines: Iterable[str], source: str = "the input") -> Patterns:
+    """Each line is `{"op": …, "addresses": […]}`, as `wavefronts` takes them. Other keys are ignored."""
+    costs = []
+    for number, line in enumerate(lines, 1):
+        if not line.strip():
+            continue
+        try:
+            pattern = json.loads(line)
+        except (ValueError, RecursionError):
+            pattern = None
+        if not (
+            isinstance(pattern, dict)
+            and isinstance(pattern.get("op"), str)
+            and isinstance(pattern.get("addresses"), list)
+        ):
+            raise ReadError(f"Line {number} of {source} is not a pattern. One looks like {_SHAPE}.")
+        try:
+            costs.append(wavefronts(pattern["op"], pattern["addresses"]))
+        except UsageError as error:
+            raise ReadError(f"Line {number} of {source}: {error}") from error
+    if not costs:
+        raise ReadError(f"There are no patterns in {source}. Each line looks like {_SHAPE}.")
+    return Patterns(tuple(costs))

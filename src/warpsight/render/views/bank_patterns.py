@@ -1,0 +1,47 @@
+"""The cost of raw address patterns."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from warpsight.render.document import Column, Document, Gap, Heading, Paragraph, Span, Style, Table
+from warpsight.wording import plural, ranges
+
+if TYPE_CHECKING:
+    from warpsight.banks import WarpCost
+    from warpsight.banks.patterns import Patterns
+
+_MOST_ROWS = 30
+
+
+def data(result: Patterns) -> dict[str, Any]:
+    return {"patterns": [{"op": one.op, "wavefronts": one.wavefronts, "ideal": one.ideal} for one in result.patterns]}
+
+
+def document(result: Patterns, style: Style) -> Document:
+    patterns = result.patterns
+    shown = patterns if style.verbose else patterns[:_MOST_ROWS]
+    columns = [
+        Column("#", right=True),
+        Column("Op"),
+        Column("Wavefronts", right=True),
+        Column("Ideal", right=True),
+        Column("Busiest bank", elastic=True),
+    ]
+    rows = [[str(at), one.op, str(one.wavefronts), str(one.ideal), _busiest(one)] for at, one in enumerate(shown)]
+    conflicting = sum(one.wavefronts > one.ideal for one in patterns)
+    blocks: Document = [
+        Heading(f"{plural(len(patterns), 'pattern')}, {conflicting} with conflicts"),
+        Gap(),
+        Table(columns, rows),
+    ]
+    if len(shown) < len(patterns):
+        blocks.append(Paragraph(Span(f"… and {len(patterns) - len(shown)} more; -v lists all.", "dim")))
+    return blocks
+
+
+def _busiest(one: WarpCost) -> str:
+    if one.wavefronts == one.ideal:
+        return ""
+    queue = max((queue for phase in one.phases for queue in phase.queues), key=lambda queue: len(queue.turns))
+    return f"{queue.bank}: lanes {ranges((lane for turn in queue.turns for lane in turn), most=6)}"

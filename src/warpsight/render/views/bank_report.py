@@ -1,0 +1,88 @@
+"""The bank-conflict verdicts on several launches: a table, then the launches that deserve a closer look."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from warpsight.render.document import Column, Document, Gap, Heading, Inline, Paragraph, Span, Style, Table
+from warpsight.render.views import bank_verdict
+from warpsight.wording import UNKNOWN, count, duration, listing, percent, plural, ranges
+
+if TYPE_CHECKING:
+    from warpsight.source.conflicts import BankReport, BankVerdict
+
+_MOST_ROWS = 20
+_MOST_DETAILS = 3
+_NAME_WIDTH = 20
+_ORDER = ("real", "undetermined", "arbitration", "none")
+
+
+def data(result: BankReport) -> dict[str, Any]:
+    return {"launches": [bank_verdict.member(one) for one in result.launches]}
+
+
+def document(result: BankReport, style: Style) -> Document:
+    launches = result.launches
+    tally = Counter[str](one.verdict for one in launches)
+    counts = listing(f"{tally[verdict]} {verdict}" for verdict in _ORDER if tally[verdict])
+    blocks: Document = [Heading(f"Bank conflicts in {plural(len(launches), 'launch')}: {counts}"), Gap()]
+    blocks += _table(launches, style)
+    if style.verbose:
+        return blocks + [block for one in launches for block in bank_verdict.document(one, style)]
+    worst = {one.name: one for one in sorted(launches, key=_urgency, reverse=True) if _matters(one)}
+    for one in sorted(worst.values(), key=_urgency)[:_MOST_DETAILS] or [min(launches, key=_urgency)]:
+        blocks += bank_verdict.details(one, style)
+    return [*blocks, Gap(), Paragraph(Span("--launch N gives one launch with its evidence; -v gives all.", "dim"))]
+
+
+def _matters(one: BankVerdict) -> bool:
+    return one.verdict == "real" and not one.negligible
+
+
+def _urgency(one: BankVerdict) -> tuple[float, ...]:
+    time = one.duration_ns or 0
+    return bool(one.negligible), _ORDER.index(one.verdict), -(one.saving or 0) * time, -time
+
+
+def _table(launches: Sequence[BankVerdict], style: Style) -> Document:
+    """When the launches are too many, those of one kernel with one verdict share a row, which shows the worst."""
+    groups: dict[object, list[BankVerdict]] = {}
+    for position, one in enumerate(launches):
+        alone = style.verbose or len(launches) <= _MOST_ROWS
+        groups.setdefault(position if alone else (one.name, one.verdict), []).append(one)
+    rows = list(groups.values())
+    if len(rows) < len(launches) or (len(rows) > _MOST_ROWS and not style.verbose):
+        rows.sort(key=lambda group: min(map(_urgency, group)))
+    shown = rows if style.verbose else rows[:_MOST_ROWS]
+    columns = [
+        Column("#", right=True),
+        Column("Kernel"),
+        Column("Time", right=True),
+        Column("Verdict"),
+        Column("Counted", right=True),
+        Column("Excess", right=True),
+        Column("Fix first", elastic=True),
+    ]
+    room = _NAME_WIDTH + (style.width - 80) // 2 - 6 * (len(rows) < len(launches))
+    blocks: Document = [Table(columns, [_row(group, max(room, 10)) for group in shown])]
+    if len(shown) < len(rows):
+        blocks.append(Paragraph(Span(f"… and {plural(sum(map(len, rows[len(shown) :])), 'more launch')}.", "dim")))
+    legend = "Counted: the hardware's conflicts. Excess: wavefronts that a layout can remove."
+    return [*blocks, Paragraph(Span(legend, "dim"))]
+
+
+def _row(group: Sequence[BankVerdict], room: int) -> list[Inline]:
+    one = min(group, key=_urgency)
+    tail = (room - 1) // 3
+    first = one.instead.title if one.instead else "These conflicts" if one.saving is not None else ""
+    return [
+        ranges((member.index for member in group), most=1) if len(group) > 1 else str(one.index),
+        one.name if len(one.name) <= room else f"{one.name[: room - 1 - tail]}…{one.name[-tail:]}",
+        duration(one.duration_ns),
+        Span(one.verdict, bank_verdict.tone(one)),
+        UNKNOWN if one.hardware_conflicts is None else count(one.hardware_conflicts),
+        UNKNOWN if one.excess is None else percent(one.share) if one.excess else "0%",
+        first,
+    ]

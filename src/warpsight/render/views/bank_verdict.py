@@ -1,0 +1,156 @@
+"""One launch's bank-conflict verdict."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from warpsight.model import Location
+from warpsight.render.data import plain
+from warpsight.render.document import (
+    Code,
+    Column,
+    Document,
+    Fields,
+    Gap,
+    Heading,
+    Inline,
+    Paragraph,
+    Span,
+    Style,
+    Table,
+)
+from warpsight.source.conflicts_sentences import ways
+from warpsight.wording import duration, percent, plural, quantity
+
+if TYPE_CHECKING:
+    from warpsight.source.conflicts import BankVerdict, ConflictSite
+
+_MOST_ROWS = 6
+_TITLES = {
+    "real": "Real conflicts",
+    "arbitration": "Arbitration, not conflicts",
+    "none": "No conflicts",
+    "undetermined": "Undetermined",
+}
+
+
+def data(result: BankVerdict) -> dict[str, Any]:
+    return {"launches": [member(result)]}
+
+
+def member(result: BankVerdict) -> dict[str, Any]:
+    """`bank_conflicts` is the verdict under the key that `analyze` gives it."""
+    return {**plain(result), "bank_conflicts": result.verdict}
+
+
+def tone(result: BankVerdict) -> str:
+    return "good" if result.negligible else "bad" if result.verdict == "real" else "warn"
+
+
+def document(result: BankVerdict, style: Style) -> Document:
+    blocks = details(result, style)
+    if result.evidence:
+        rows = [
+            (Span(one.metric, "dim"), quantity(one.value, one.unit.replace("sectors", ""))) for one in result.evidence
+        ]
+        blocks += [Heading("Evidence", 2), Table([Column("", elastic=True), Column("", right=True)], rows)]
+    return blocks
+
+
+def details(result: BankVerdict, style: Style) -> Document:
+    """The verdict and what follows from it, without the evidence."""
+    took = f", {duration(result.duration_ns)}" if result.duration_ns is not None else ""
+    blocks: Document = [
+        Heading(f"Launch {result.index}: {result.name}{took}"),
+        Paragraph([Span(f"{_TITLES[result.verdict]}.", tone(result)), " ", result.summary]),
+    ]
+    if result.instructions:
+        blocks += [Gap(), *_instructions(result, style)]
+    rows: list[tuple[str, Inline]] = []
+    if result.saving is not None:
+        rows.append(("Cost", f"Removing them should save about {percent(result.saving)} of the launch's time."))
+    elif result.verdict == "real" and not result.negligible and result.duration_ns is not None:
+        rows.append(("Cost", "The diagnosis finds no time to be won by removing them."))
+    if result.verdict == "real" and not result.negligible:
+        rows.append(("Fix", "Pad or swizzle the tile. The simulator finds how: warpsight banks --help"))
+    if result.cp_async:
+        lines = ", ".join(map(place, result.cp_async.where))
+        rows.append(("cp.async", result.cp_async.summary + (f" See {lines}." if lines else "")))
+    if result.hint:
+        rows.append(("No lines", result.hint))
+    if other := result.instead:
+        worth = f" (about {percent(other.saving)} of the time)" if other.saving is not None else ""
+        rows.append(("Fix first", [Span(other.title, "strong"), f"{worth}. {other.summary}"]))
+    blocks += [Gap(), Fields(rows)] if rows else []
+    if result.command:
+        lead = (
+            "To find the instruction:"
+            if result.verdict == "real"
+            else "To confirm:"
+            if result.negligible
+            else "To settle it:"
+        )
+        blocks += [
+            Gap(),
+            Paragraph(lead),
+            Code([Span(line, "code") for line in _folded(result.command, style.width - 4)], 2),
+        ]
+    return blocks
+
+
+def place(location: Location) -> str:
+    name = re.split(r"[/\\]", location.file)[-1]
+    return f"{name}:{location.line}"
+
+
+def _instructions(result: BankVerdict, style: Style) -> Document:
+    """The copies that unrolling makes of one access share a row."""
+    groups: dict[object, list[ConflictSite]] = {}
+    for site in result.instructions:
+        key = site.address if style.verbose else (site.location, site.kind, site.bits, ways(site.degree))
+        groups.setdefault(key, []).append(site)
+    ranked = sorted(groups.values(), key=lambda sites: -sum(site.share for site in sites))
+    shown = ranked if style.verbose else ranked[:_MOST_ROWS]
+    columns = [
+        Column("Excess", right=True),
+        Column("Degree", right=True),
+        Column("Where"),
+        Column("Instruction", elastic=True),
+    ]
+    blocks: Document = [Table(columns, [_row(sites) for sites in shown])]
+    if len(shown) < len(ranked):
+        rest = sum(map(len, ranked[len(shown) :]))
+        blocks.append(Paragraph(Span(f"… and {plural(rest, 'more instruction')}; -v lists all.", "dim")))
+    quoted = [one for one in result.where if one.text]
+    if quoted:
+        room = max(len(str(one.line)) for one in quoted)
+        blocks += [
+            Gap(),
+            Code([[Span(f"{one.line:>{room}} │ ", "dim"), Span(one.text or "", "code")] for one in quoted], 2),
+        ]
+    return blocks
+
+
+def _row(sites: Sequence[ConflictSite]) -> list[Inline]:
+    first = sites[0]
+    what = first.sass or f"{f'{first.bits}-bit ' if first.bits else ''}{first.kind}"
+    copies = f" and {len(sites) - 1} more" if len(sites) > 1 else ""
+    return [
+        percent(sum(site.share for site in sites)),
+        ways(first.degree),
+        place(first.location) if first.location else f"{first.address:#x}",
+        [Span(what, "code" if first.sass else ""), Span(copies, "dim")],
+    ]
+
+
+def _folded(command: str, width: int) -> list[str]:
+    """Broken before an option, with a shell's continuation marks."""
+    lines: list[str] = []
+    for part in re.split(r" (?=-)", command):
+        if lines and len(lines[-1]) + len(part) < width:
+            lines[-1] += f" {part}"
+        else:
+            lines.append(f"    {part}" if lines else part)
+    return [f"{line} \\" for line in lines[:-1]] + lines[-1:]
