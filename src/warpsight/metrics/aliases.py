@@ -6,28 +6,42 @@ from functools import cache
 
 from warpsight.metrics import names as m
 
-# Counters that were renamed. The roll-up and suffix carry over.
-_COUNTERS = (
-    # Ada adds `_v2`; Blackwell moves the operation types to sub-pipes.
-    ("sm__pipe_tensor_cycles_active", "sm__pipe_tensor_cycles_active_v2"),
+ADA = "Ada"
+BLACKWELL = "Blackwell"
+BLACKWELL_RTX = "Blackwell, compute capability 12.0"
+BEFORE_VOLTA = "Pascal and earlier"
+
+
+def _tensor(before: str, op: str, after: str) -> dict[str, str]:
+    """Ada adds `_v2`, and has no FP64 tensor cores. Blackwell moves the operation types to sub-pipes."""
+    usual = f"{before}_op_{op}{after}"
+    ada = {} if op == "dmma" else {f"{usual}_v2": ADA}
+    return {usual: "before Blackwell", **ada, f"{before}_subpipe_{op}{after}": BLACKWELL}
+
+
+# Counters that were renamed, each spelling with the chips that use it. The roll-up and suffix carry over.
+COUNTERS: tuple[dict[str, str], ...] = (
     *(
-        (
-            f"sm__pipe_tensor_op_{op}_cycles_active",
-            f"sm__pipe_tensor_op_{op}_cycles_active_v2",
-            f"sm__pipe_tensor_subpipe_{op}_cycles_active",
-        )
+        {usual: "all chips", f"{usual}_v2": ADA}
+        for unit in ("sm", "smsp")
+        for usual in (f"{unit}__pipe_tensor_cycles_active", f"{unit}__inst_executed_pipe_tensor")
+    ),
+    *(
+        _tensor(f"{unit}__{before}", op, after)
+        for unit in ("sm", "smsp")
+        for before, after in (("pipe_tensor", "_cycles_active"), ("inst_executed_pipe_tensor", ""))
         for op in ("hmma", "imma", "dmma")
     ),
-    (
-        "sm__inst_executed_pipe_tensor_op_hmma",
-        "sm__inst_executed_pipe_tensor_op_hmma_v2",
-        "sm__inst_executed_pipe_tensor_subpipe_hmma",
+    *(
+        {f"dram__{what}_{way}": "most chips", f"dram__{what}_op_{way}": BLACKWELL_RTX}
+        for what in ("bytes", "sectors", "cycles_active")
+        for way in ("read", "write")
     ),
-    # gb202 inserts `op_`.
-    *((f"dram__{what}_{way}", f"dram__{what}_op_{way}") for what in ("bytes", "sectors") for way in ("read", "write")),
-    ("gpu__dram_throughput", "dram__throughput"),
-    ("smsp__sass_inst_executed_op_local_ld", "smsp__inst_executed_op_local_ld"),
-    ("smsp__sass_inst_executed_op_local_st", "smsp__inst_executed_op_local_st"),
+    {"gpu__dram_throughput": "the one in ncu's sets", "dram__throughput": "on request"},
+    *(
+        {f"smsp__sass_inst_executed_op_local_{op}": "by patching", f"smsp__inst_executed_op_local_{op}": "by hardware"}
+        for op in ("ld", "st")
+    ),
 )
 
 # Whole names. Those without a roll-up are from before Volta.
@@ -49,7 +63,7 @@ _NAMES = (
     *((m.stall(reason), f"smsp__average_warps_issue_stalled_{reason}") for reason in m.STALL_REASONS),
 )
 
-_BY_COUNTER = {counter: family for family in _COUNTERS for counter in family}
+_BY_COUNTER = {counter: family for family in COUNTERS for counter in family}
 _BY_NAME = {name: family for family in _NAMES for name in family}
 
 
@@ -59,3 +73,14 @@ def spellings(name: str) -> tuple[str, ...]:
     counter, dot, suffix = name.partition(".")
     renamed = (other + dot + suffix for other in _BY_COUNTER.get(counter, ()))
     return tuple(dict.fromkeys((name, *renamed, *_BY_NAME.get(name, ()))))
+
+
+def used_by(spelling: str) -> str:
+    """A few words on where this spelling is found; empty where there is nothing to say."""
+    counter, dot, _ = spelling.partition(".")
+    if counter in _BY_COUNTER:
+        return _BY_COUNTER[counter][counter]
+    if spelling in _BY_NAME and spelling.startswith("smsp__average_warps_issue_stalled") and not dot:
+        return "a common shortening, which ncu does not accept"
+    is_counter = spelling.startswith(("gpu__", "gpc__", "sm__", "dram__", "fbpa__", "ltc__", "tex__"))
+    return BEFORE_VOLTA if spelling in _BY_NAME and is_counter and not dot else ""

@@ -53,8 +53,12 @@ _FORMULAS: dict[str, tuple[Formula, ...]] = {
         _percent("sm__cycles_active.avg", m.CYCLES),
         _percent("sm__cycles_active.avg", "sm__cycles_elapsed.avg"),
     ),
-    # Where only the floating-point part was collected, it stands for the pipe.
-    m.TENSOR_ACTIVE: (_same("sm__pipe_tensor_op_hmma_cycles_active" + m.ACTIVE),),
+    # The floating-point part stands for the pipe only as a last resort: it reads zero on an integer or FP64 GEMM.
+    m.TENSOR_ACTIVE: (
+        _percent("sm__pipe_tensor_cycles_active" + m.ELAPSED, m.SM_ACTIVE),
+        _both("sm__pipe_tensor_op_hmma_cycles_active" + m.ACTIVE, "sm__pipe_tensor_op_imma_cycles_active" + m.ACTIVE),
+        _same("sm__pipe_tensor_op_hmma_cycles_active" + m.ACTIVE),
+    ),
     m.ISSUE_ACTIVE: (_scaled("smsp__issue_active.avg.per_cycle_active", 100),),
     m.BANK_CONFLICTS: (_loads_and_stores("l1tex__data_bank_conflicts_pipe_lsu_mem_shared"),),
     "l1tex__data_pipe_lsu_wavefronts_mem_shared.sum": (

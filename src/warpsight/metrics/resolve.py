@@ -50,4 +50,5 @@ def _derive(launch: LaunchRecord, name: str, pending: tuple[str, ...]) -> Metric
 
 def recipes(name: str) -> tuple[tuple[str, ...], ...]:
     """The sets of metrics that give `name`, best first: each spelling alone, then the inputs of each formula."""
-    return (*((spelling,) for spelling in spellings(name)), *(formula.inputs for formula in formulas(name)))
+    ways = (*((spelling,) for spelling in spellings(name)), *(formula.inputs for formula in formulas(name)))
+    return tuple(dict.fromkeys(ways))

@@ -7,20 +7,21 @@ from collections.abc import Iterable
 
 _SHORTLIST = 40
 _CLOSE = 0.72
-# A match that is this much worse than the best one would only distract from it.
-_SPREAD = 0.1
 
 
-def near_matches(wanted: str, known: Iterable[str], most: int = 3) -> list[str]:
-    """The names most like `wanted`, best first: misspellings of it, or names that contain it."""
+def near_matches(wanted: str, known: Iterable[str], most: int = 3, close: float = _CLOSE) -> list[str]:
+    """The names most like `wanted`, best first: misspellings of it, or names that contain it.
+
+    `close` is the least likeness that counts, 0 to 1.
+    """
     from difflib import SequenceMatcher
 
     asked = wanted.lower()[:200]
     pieces = {asked[at : at + 3] for at in range(max(len(asked) - 2, 1))}
 
-    def overlap(name: str) -> tuple[int, int]:
+    def overlap(name: str) -> tuple[int, bool, int]:
         lowered = name.lower()
-        return sum(piece in lowered for piece in pieces), -len(name)
+        return sum(piece in lowered for piece in pieces), ".min" not in name and ".max" not in name, -len(name)
 
     def likeness(name: str) -> float:
         lowered = name.lower()
@@ -32,4 +33,9 @@ def near_matches(wanted: str, known: Iterable[str], most: int = 3) -> list[str]:
     # difflib is slow on thousands of long names, so shared trigrams pick the few that are worth its time.
     shortlist = heapq.nlargest(_SHORTLIST, sorted(set(known) - {wanted}), key=overlap)
     scored = sorted(((likeness(name), name) for name in shortlist), key=lambda pair: -pair[0])
-    return [name for score, name in scored[:most] if score >= max(_CLOSE, scored[0][0] - _SPREAD)]
+    # A name twice as far off as the best one would only distract from it.
+    kept = [name for score, name in scored if score >= max(close, 2 * scored[0][0] - 1)]
+    distinct: dict[str, str] = {}
+    for name in kept:
+        distinct.setdefault(name if "." in asked else name.partition(".")[0], name)
+    return list(distinct.values())[:most]
