@@ -2,20 +2,27 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
-from warpsight.errors import ReadError
+from warpsight.errors import ReadError, UsageError
 from warpsight.model import Profile
-from warpsight.readers.binary.container import MAGIC
-from warpsight.readers.binary.index import read_binary
-from warpsight.readers.binary.storage import Storage
+from warpsight.readers.binary.storage import REPORT_MAGIC, Storage
 from warpsight.readers.opening import open_storage
+from warpsight.wording import plural
+
+_SNIFFED_BYTES = 4096
+_FAILURES_SHOWN = 5
 
 
 def read_profiles(paths: Iterable[str], *, decimal: str | None = None) -> Iterator[Profile]:
-    """One profile per file. A path may be a file, a folder or `-` for standard input."""
+    """One profile per file. A path may be a file, a pipe, a folder or `-` for standard input."""
     for path in paths:
-        yield read_profile(path, decimal=decimal)
+        if path != "-" and os.path.isdir(path):
+            yield from _read_folder(path, decimal)
+        else:
+            yield read_profile(path, decimal=decimal)
 
 
 def read_profile(path: str, *, decimal: str | None = None) -> Profile:
@@ -23,7 +30,64 @@ def read_profile(path: str, *, decimal: str | None = None) -> Profile:
     return read_storage(open_storage(path), decimal=decimal)
 
 
-def read_storage(storage: Storage, *, decimal: str | None = None) -> Profile:
-    if storage.read(0, len(MAGIC)) == MAGIC:
+def read_storage(storage: Storage, *, decimal: str | None = None, fragments: bool = True) -> Profile:
+    """Read bytes of any format. `fragments` admits text that has only rows, without ncu's headings."""
+    if decimal not in (None, ".", ","):
+        raise UsageError(f"The decimal mark is '.' or ',', not {decimal!r}.")
+    if storage.read(0, len(REPORT_MAGIC)) == REPORT_MAGIC:
+        from warpsight.readers.binary.index import read_binary
+
         return read_binary(storage)
-    raise ReadError(f"{storage.name} is not ncu output.")
+
+    from warpsight.readers.foreign import NOT_OURS, ForeignInput, describe_binary
+    from warpsight.readers.text.lines import looks_like_text
+    from warpsight.readers.text.profile import read_text_profile
+
+    start = storage.read(0, _SNIFFED_BYTES)
+    if not start and (damage := storage.damage()):
+        raise ReadError(f"{storage.name} cannot be unpacked: {damage}.")
+    if (kind := describe_binary(start)) or not looks_like_text(start):
+        raise ForeignInput(f"{storage.name} {kind or NOT_OURS}")
+    return read_text_profile(storage, decimal=decimal, fragments=fragments)
+
+
+def _read_folder(folder: str, decimal: str | None) -> Iterator[Profile]:
+    """All ncu output below `folder`. What cannot be read becomes a warning on the last profile."""
+    from warpsight.readers.foreign import ForeignInput
+
+    failures: list[str] = []
+    foreign = 0
+    last: Profile | None = None
+    for path in _files_below(folder, failures):
+        try:
+            profile = read_storage(open_storage(path), decimal=decimal, fragments=False)
+        except ReadError as error:
+            # A file that is named as a report should have been one.
+            if isinstance(error, ForeignInput) and not path.lower().endswith((".ncu-rep", ".ncu-repz")):
+                foreign += 1
+            else:
+                failures.append(str(error))
+            continue
+        if last is not None:
+            yield last
+        last = profile
+    notes = failures[:_FAILURES_SHOWN]
+    if more := len(failures) - len(notes):
+        notes.append(f"{folder}: {plural(more, 'more file')} could not be read.")
+    if foreign:
+        notes.append(f"{folder}: passed over {plural(foreign, 'file')} that ncu did not write.")
+    if last is None:
+        raise ReadError("\n".join([f"{folder} holds no ncu results.", *notes]))
+    yield replace(last, warnings=(*last.warnings, *notes))
+
+
+def _files_below(folder: str, failures: list[str]) -> Iterator[str]:
+    """Regular files in name order, without hidden ones. Links to folders are not followed."""
+
+    def note(error: OSError) -> None:
+        failures.append(f"Cannot read {error.filename}: {error.strerror}.")
+
+    for parent, folders, names in os.walk(folder, onerror=note):
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        paths = (os.path.join(parent, name) for name in sorted(names) if not name.startswith("."))
+        yield from filter(os.path.isfile, paths)

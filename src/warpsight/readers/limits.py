@@ -9,8 +9,8 @@ UNPACKED_BYTES = 32 << 30
 STREAM_BYTES = 32 << 30
 """Standard input or a pipe. All but the first few megabytes wait in a temporary file."""
 
-TEXT_BYTES = 2 << 30
-"""A CSV file or a log. The raw page of 10,000 launches with `--set full` takes about 1.5 GB as text, 150 MB as CSV."""
+TEXT_BYTES = 1 << 30
+"""A CSV file or a log. The raw page of a launch with `--set full` takes about 15 kB as CSV and 300 kB as text."""
 
-LINE_CHARACTERS = 64 << 20
-"""One line of text. The longest seen, a raw CSV row with every instance value, has 6 million."""
+LINE_BYTES = 128 << 20
+"""One line of text. A raw CSV row with every instance value can take tens of megabytes."""

@@ -9,7 +9,14 @@ from collections.abc import Callable
 
 from warpsight.errors import ReadError
 from warpsight.readers import limits
-from warpsight.readers.binary.storage import ZSTD_MAGIC, FileStorage, PackedStorage, SpooledStorage, Storage
+from warpsight.readers.binary.storage import (
+    REPORT_MAGIC,
+    ZSTD_MAGIC,
+    FileStorage,
+    PackedStorage,
+    SpooledStorage,
+    Storage,
+)
 
 _GZIP_MAGIC = b"\x1f\x8b\x08"
 _CHUNK = 1 << 20
@@ -52,7 +59,7 @@ def _drain(name: str, read: Callable[[int], bytes]) -> Storage:
     """A stream can be read only once, so it is kept. What it starts with sets the limit on its size."""
     storage = SpooledStorage(name)
     chunk = read(_CHUNK)
-    is_binary = chunk.startswith((b"NVR\0", ZSTD_MAGIC, _GZIP_MAGIC))
+    is_binary = chunk.startswith((REPORT_MAGIC, ZSTD_MAGIC, _GZIP_MAGIC))
     limit = limits.STREAM_BYTES if is_binary else limits.TEXT_BYTES
     # Three zero bytes in a row are in no text, so the start is enough to name such a stream and refuse it.
     is_foreign = not is_binary and b"\0\0\0" in chunk[:512]

@@ -9,9 +9,9 @@ from google.protobuf.message import DecodeError
 
 from warpsight.readers import limits
 from warpsight.readers.binary.schema import message
-from warpsight.readers.binary.storage import Storage
+from warpsight.readers.binary.storage import REPORT_MAGIC, Storage
 
-MAGIC = b"NVR\0"
+MAGIC = REPORT_MAGIC
 _PREFIX = 4
 
 

@@ -22,24 +22,24 @@ def decode_session(stored: Any) -> Session:
     properties["Comments"] = text(stored.comments)
     ncu_command = text(stored.command)
     return Session(
-        ncu_version=_version(properties, "Nsight Compute"),
-        cuda_version=_version(properties, "CUDA"),
+        ncu_version=version_of(properties, "Nsight Compute"),
+        cuda_version=version_of(properties, "CUDA"),
         created=stored.created or None,
         command=f"{text(stored.executable.path)} {text(stored.executable.arguments)}".strip() or None,
         ncu_command=ncu_command or None,
-        clock_control=text(stored.settings.clock_control).lower() or _flag(ncu_command, "clock-control"),
-        cache_control=_flag(ncu_command, "cache-control") or ("all" if ncu_command else None),
-        replay_mode=text(stored.settings.replay_mode).lower() or _flag(ncu_command, "replay-mode"),
+        clock_control=text(stored.settings.clock_control).lower() or option_of(ncu_command, "clock-control"),
+        cache_control=option_of(ncu_command, "cache-control") or ("all" if ncu_command else None),
+        replay_mode=text(stored.settings.replay_mode).lower() or option_of(ncu_command, "replay-mode"),
         properties={label: value for label, value in properties.items() if value},
     )
 
 
-def _version(properties: dict[str, str], product: str) -> str | None:
+def version_of(properties: dict[str, str], product: str) -> str | None:
     values = (value for label, value in properties.items() if product in label)
     return next((found[0] for value in values if (found := re.search(r"\d+(\.\d+)+", value))), None)
 
 
-def _flag(command: str, name: str) -> str | None:
+def option_of(command: str, name: str) -> str | None:
     found = re.search(rf"--{name}[ =]+([\w-]+)", command)
     return found[1] if found else None
 

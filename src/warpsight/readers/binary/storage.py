@@ -17,6 +17,7 @@ from typing import IO, Any
 from warpsight.errors import ReadError
 from warpsight.readers import limits
 
+REPORT_MAGIC = b"NVR\0"
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 # zstd expands at most about 32,000 times, so a step of this much input yields at most 64 MB.
 _UNPACK_STEP = 2048

@@ -1,0 +1,301 @@
+"""Console text: the details and raw pages and `--print-summary`, in old and new layouts.
+
+Indentation means nothing here, since pastes lose it.
+"""
+
+from __future__ import annotations
+
+import re
+
+from warpsight.model import Device, Process, RuleResult
+from warpsight.readers.text import labels, numbers
+from warpsight.readers.text.console_rows import Columns, Printed, is_value, row_by_words
+from warpsight.readers.text.drafts import RULE_LEVELS, Draft, Harvest, Row
+from warpsight.readers.text.identity import capability, draft_of, qualified
+
+_PROCESS = re.compile(r"\[(\d{1,12})\] ([^@\[]{0,300})@([\w.:-]{0,300})$")
+_DEVICE = re.compile(r"Device (\d{1,4})(?:, CC (\d+\.\d))?")
+_SHAPE = r"\([\d,. ]{5,60}\)"
+_LAUNCH_TAIL = re.compile(
+    rf"(?: (?P<grid>{_SHAPE}) ?x ?(?P<block>{_SHAPE}))?"
+    r"(?:, \d{4}-\w+-\d+ [\d:]+)?"
+    r"(?:, Block Size (?P<threads>\d+), Grid Size (?P<blocks>\d+))?"
+    r"(?:, Context (?P<context>\d+)(?: \(.{0,200}?\))?)?(?:, Stream (?P<stream>\d+|n/a)(?: \(.{0,200}?\))?)?"
+    r"(?:, Device (?P<device>\d+))?(?:, CC (?P<cc>\d+\.\d))?"
+    r"(?:, Invocations (?P<invocations>[\d,. ]+)|, (?P<old_invocations>\d+) invocations?)?$"
+)
+_LONGEST_TAIL = 600
+_DASHED = re.compile(r"-{3,}(?:\s+-{3,})+")
+_HEADER = re.compile(r"Metric Name\s+Metric Unit\s+(?:Metric Value|(Minimum)\s+Maximum\s+Average)")
+_RULE = re.compile(r"(OK|INF|WRN|ERR|OPT)\s+(\S.*)")
+_SPEEDUP = re.compile(r"Est(?:\.|imated) (Local )?Speedup: ([\d.,]+)%\s*")
+_RANGE = re.compile(r"<(?:\d+, ?)?(.*)>")
+_RANGE_ATTRIBUTE = re.compile(r"(?:A?RGB|ASCII|UNICODE|Unicode|REGISTERED|Registered|Category|Payload|[A-Z]+\d*): ")
+
+
+def read_console(harvest: Harvest) -> None:
+    _Reader(harvest, loose=False).read()
+
+
+def read_loose_rows(harvest: Harvest) -> None:
+    """Rows that were pasted, or picked by `grep`, without their launch and table."""
+    _Reader(harvest, loose=True).read()
+
+
+class _Table:
+    """The table that is being read."""
+
+    def __init__(self, columns: Columns | None, *, closes: bool) -> None:
+        self.columns = columns
+        self.closes = closes
+        """Whether a dashed line should end it."""
+        self.rows: list[tuple[int, Printed]] = []
+        self.indent = 0
+        self.is_aligned = False
+        self.last_is_aligned = False
+        self.is_summary = False
+
+    def continue_row(self, line: str, position: int) -> bool:
+        """Add a line to the row above, if it is the rest of that row's cells."""
+        if not self.rows:
+            return False
+        at, (label, unit, values) = self.rows[-1]
+        is_open = values[-1].count("(") > values[-1].count(")")
+        parts = self.columns.cut(line[self.indent :]) if self.columns and not line[: self.indent].strip() else None
+        if self.columns and parts and self.last_is_aligned:
+            # Only the old layout wraps names, and there a name fills its column first.
+            ends_name = len(label) % self.columns.spans[0][1] == 0 and "__" in label and not any(parts[1:])
+            if not parts[0] or (ends_name and re.fullmatch(r"[a-z_.]+", parts[0]) and "__" not in parts[0]):
+                join = self.columns.join
+                values[:] = (join(2 + one, value, parts[2 + one]) for one, value in enumerate(values))
+                self.rows[-1] = at, Printed(label + parts[0], unit + parts[1], values)
+                return True
+        if is_open and ("; " in line or line.rstrip().endswith((";", ")", ":"))):
+            values[-1] += " " + line.strip()
+            return True
+        return False
+
+
+class _Reader:
+    def __init__(self, harvest: Harvest, *, loose: bool) -> None:
+        self._harvest = harvest
+        self._loose = loose
+        self._process, self._device = Process(), Device()
+        self._draft: Draft | None = None
+        self._section = self._group = ""
+        self._first_labels: dict[str, str] = {}
+        self._is_new_section = False
+        self._table: _Table | None = None
+        self._rule: tuple[str, list[str]] | None = None
+        self._after_rule = False
+        self._nvtx: _Ranges | None = None
+        self._summary_ranges: tuple[str, ...] = ()
+        self._position = 0
+
+    def read(self) -> None:
+        for position, line in enumerate(self._harvest.text.lines):
+            self._position = position
+            stripped = line.strip()
+            if not stripped:
+                self._end_rule()
+            elif not (stripped[0] == '"' and '","' in stripped) and not self._take_heading(stripped):
+                self._take_content(line, stripped)
+        self._end_table(at_end=True)
+        self._end_rule()
+
+    def _take_heading(self, line: str) -> bool:
+        if _DASHED.fullmatch(line):
+            self._take_dashes(line)
+        elif "Metric Unit" in line and (header := _HEADER.search(line)):
+            self._end_rule()
+            self._after_rule = False
+            if self._table is None or self._table.rows:
+                self._end_table()
+                self._table = _Table(None, closes=False)
+            self._table.is_summary = bool(header[1])
+        elif "Section: " in line and (self._rule is None or line.startswith("Section: ")):
+            self._end_block()
+            self._section, self._is_new_section = line.partition("Section: ")[2].strip(), True
+        elif line.startswith("Table Name"):
+            self._end_block()
+            self._group = line.partition(":")[2].strip()
+        elif "@" in line and (process := _PROCESS.search(line[-700:])):
+            self._end_launch()
+            self._process = Process(int(process[1]), process[2].strip() or None, process[3] or None)
+        elif device := _DEVICE.fullmatch(line):
+            self._end_launch()
+            self._device = Device(None, capability(device[2] or ""), int(device[1]))
+        elif line.startswith(("NVTX Push/Pop", "NVTX Start/End", "== NVTX State")):
+            if line[0] == "=":
+                self._end_launch()
+            self._nvtx = self._nvtx or _Ranges()
+            self._nvtx.start(is_stack="Start/End" not in line)
+        else:
+            return (", Context " in line or "nvocation" in line) and self._take_launch(line)
+        return True
+
+    def _take_launch(self, line: str) -> bool:
+        tail = _LAUNCH_TAIL.search(line, max(0, len(line) - _LONGEST_TAIL))
+        count = tail and (tail["invocations"] or tail["old_invocations"])
+        if tail is None or not (tail["context"] or count):
+            return False
+        if self._draft is None and self._nvtx:
+            self._summary_ranges = self._nvtx.names()
+        self._end_launch()
+        said = {key: value for key, value in tail.groupdict().items() if value}
+        said["grid size"], said["block size"] = (
+            tail["grid"] or tail["blocks"] or "",
+            tail["block"] or tail["threads"] or "",
+        )
+        said["kernel name"], said["invocations"] = line[: tail.start()], count or ""
+        draft = self._start(draft_of(said, self._position, "text-summary" if count else "text"))
+        if count:
+            draft.nvtx = self._summary_ranges
+            if draft.device == Device():
+                draft.device = self._device
+        return True
+
+    def _take_dashes(self, line: str) -> None:
+        self._end_rule()
+        columns = Columns(line)
+        table = self._table
+        if table is not None and not table.rows and len(columns.spans) in (3, 5):
+            table.columns = columns
+        elif table is not None and table.rows:
+            self._end_table(closed=True)
+        elif len(columns.spans) in (3, 5):
+            self._table = _Table(columns, closes=True)
+        elif len(columns.spans) > 5 and "Kernel Name" in "".join(
+            self._harvest.text.lines[self._position : self._position + 2]
+        ):
+            self._harvest.explanation = (
+                "is ncu's source page as console text, which wraps its numbers. Print it again with --csv, "
+                "or give the report itself."
+            )
+
+    def _take_content(self, line: str, stripped: str) -> None:
+        if self._nvtx is not None and not self._section and self._table is None and self._nvtx.take(stripped):
+            if self._draft is not None:
+                self._draft.nvtx = self._nvtx.names()
+        elif (self._section or self._draft) and (rule := _RULE.match(stripped)):
+            self._end_table()
+            self._end_rule()
+            self._rule, self._after_rule = (rule[1], [rule[2]]), True
+        elif self._rule is not None:
+            self._rule[1].append(stripped)
+        elif self._after_rule:
+            return  # A rule's own tables quote metrics, under other titles.
+        elif self._table is not None:
+            self._take_row(self._table, line, stripped)
+        elif self._loose or self._is_new_section or (self._draft is not None and not self._first_labels):
+            row = row_by_words(stripped, labels.section_identifier(self._section), self._group)
+            if row and is_value(row.values[-1]) and (row.unit or labels.is_metric_name(row.label)):
+                self._table = _Table(None, closes=False)
+                self._table.rows.append((self._position, row))
+
+    def _take_row(self, table: _Table, line: str, stripped: str) -> None:
+        if table.continue_row(line, self._position):
+            return
+        row = table.columns.row(stripped) if table.columns else None
+        section = labels.section_identifier(self._section)
+        if row and not (self._draft or self._section or labels.metric_name(row.label)):
+            return  # The program's own table.
+        is_aligned = row is not None
+        row = row or row_by_words(stripped, section, self._group)
+        if row is None:
+            if table.is_aligned and "  " in stripped and is_value(stripped.rpartition("  ")[2].strip()):
+                self._harvest.damaged_lines.append(self._position)
+            return
+        table.rows.append((self._position, row))
+        table.indent, table.last_is_aligned = len(line) - len(line.lstrip()), is_aligned
+        table.is_aligned |= is_aligned
+
+    def _start(self, draft: Draft) -> Draft:
+        draft.process = self._process
+        self._draft, self._first_labels = draft, {}
+        self._harvest.drafts.append(draft)
+        return draft
+
+    def _end_launch(self) -> None:
+        self._end_block()
+        self._draft, self._section, self._nvtx = None, "", None
+
+    def _end_block(self) -> None:
+        self._end_table()
+        self._end_rule()
+        self._group, self._after_rule, self._is_new_section = "", False, False
+
+    def _end_table(self, *, closed: bool = False, at_end: bool = False) -> None:
+        table, self._table = self._table, None
+        if table is None:
+            return
+        if not closed and table.rows and _is_cut(table, self._harvest):
+            self._harvest.warn_cut(table.rows.pop()[0])
+        elif at_end and table.closes and self._draft is not None:
+            self._harvest.warn_cut(table.rows[-1][0] if table.rows else self._position)
+        starts_section = self._is_new_section or not self._section
+        for position, (label, unit, values) in table.rows:
+            # Without its title line, a launch shows by a section that starts over.
+            is_repeat = starts_section and self._first_labels.get(self._section) == label
+            if self._draft is None or is_repeat:
+                self._start(Draft(position, "text"))
+            self._first_labels.setdefault(self._section, label)
+            if self._draft is not None:
+                self._draft.rows.append(Row(label, unit, values[-1], self._section, self._group))
+            starts_section = starts_section and table.columns is None
+        if table.rows:
+            self._group, self._is_new_section = "", False
+
+    def _end_rule(self) -> None:
+        rule, self._rule = self._rule, None
+        if rule is None or self._draft is None:
+            return
+        words = " ".join(rule[1])
+        estimate = _SPEEDUP.match(words)
+        self._draft.rules.append(
+            RuleResult(
+                "",
+                labels.section_identifier(self._section),
+                RULE_LEVELS[rule[0]],
+                words[estimate.end() :] if estimate else words,
+                speedup=numbers.small(estimate[2]) if estimate else None,
+                speedup_type=("local" if estimate[1] else "global") if estimate else None,
+            )
+        )
+
+
+def _is_cut(table: _Table, harvest: Harvest) -> bool:
+    """Whether the last row of a table that is not closed has lost its end."""
+    position, row = table.rows[-1]
+    if table.is_summary or len(row.values) == 3:
+        if len(row.values) < 3:
+            return harvest.text.is_last(position) and not row.label.startswith("device__")
+        # An average has as many decimals as the minimum beside it.
+        least, _, mean = (len(value) - max(value.rfind("."), value.rfind(",")) for value in row.values)
+        return harvest.text.is_last(position) and bool(row.values[0]) and least != mean
+    line = harvest.text.lines[position]
+    is_short = table.columns is not None and len(line.strip()) < table.columns.width and bool(row.values[-1])
+    return table.is_aligned and is_short and ("  " in line.strip()) and harvest.text.is_last(position)
+
+
+class _Ranges:
+    """The NVTX ranges that are listed under a launch: a domain's name, then its ranges in angle brackets."""
+
+    def __init__(self) -> None:
+        self._stack: list[str] = []
+        self._others: list[str] = []
+        self._current = self._stack
+        self._domain = ""
+
+    def start(self, *, is_stack: bool) -> None:
+        self._current, self._domain = self._stack if is_stack else self._others, ""
+
+    def take(self, line: str) -> bool:
+        if line != "<default domain>" and (found := _RANGE.fullmatch(line)):
+            self._current.append(qualified(self._domain, found[1]))
+        elif not _RANGE_ATTRIBUTE.match(line):
+            self._domain = line
+        return "__" not in line
+
+    def names(self) -> tuple[str, ...]:
+        return (*self._stack, *self._others)

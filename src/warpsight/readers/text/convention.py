@@ -1,0 +1,92 @@
+"""Settling which mark is the decimal one, from all the numbers of a file."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+from warpsight.errors import ReadError
+from warpsight.readers.text import cells, numbers
+from warpsight.readers.text.drafts import Draft, Harvest
+from warpsight.readers.text.readings import meaning_of
+
+# These count whole things, so in a base unit their `1,024` or `1.024` is grouped.
+_WHOLE = re.compile(
+    r"(?!derived).*\.(sum|min|max)|launch__(?!waves|occupancy_cluster).*|device__.*|(thread_)?inst_exec.*"
+)
+# A few numbers against this many times more are damage, not a second convention.
+_OVERWHELMING = 20
+
+
+def decimal_marks(harvest: Harvest, given: str | None) -> list[str | None]:
+    """The mark of each launch; None where no number depends on it. Raises ReadError where it is open.
+
+    The numbers themselves come first and `given` second, so that one option can serve many files.
+    """
+    ballots = [_Ballot(draft) for draft in harvest.drafts]
+    proven = {mark for ballot in ballots for mark in ballot.votes}
+    if not proven and not given:
+        proven = {mark for ballot in ballots for mark in ballot.implied}
+    shared = next(iter(proven)) if len(proven) == 1 else None
+    # Several runs in one log may each have their own locale.
+    return [shared or ballot.winner() or given or ballot.undecided(harvest) for ballot in ballots]
+
+
+class _Ballot:
+    def __init__(self, draft: Draft) -> None:
+        self.votes: Counter[str] = Counter()
+        self.implied: set[str] = set()
+        self._draft = draft
+        self._examples: dict[str, str] = {}
+        self._ambiguous: str | None = None
+        for text, is_whole in _marked_numbers(draft):
+            marks = numbers.marks_allowing(text)
+            if len(marks) == 1:
+                self.votes[marks[0]] += 1
+                self._examples.setdefault(marks[0], text)
+            elif numbers.is_ambiguous(text):
+                self._ambiguous = self._ambiguous or text
+                if is_whole:
+                    self.implied.add("," if "." in text else ".")
+
+    def winner(self) -> str | None:
+        for mark, other in (numbers.MARKS, numbers.MARKS[::-1]):
+            if self.votes[mark] > _OVERWHELMING * self.votes[other]:
+                return mark
+        return None
+
+    def undecided(self, harvest: Harvest) -> str | None:
+        remedy = "Say which is the decimal mark: --decimal . or --decimal , (decimal= in Python)."
+        if self.votes:
+            point, comma = (f"{text} on line {self._line(harvest, text)}" for text in map(self._examples.get, ".,"))
+            raise ReadError(
+                f"{harvest.text.name} mixes two ways of writing numbers: {point} and {comma}. "
+                f"A spreadsheet may have changed some of them. {remedy}"
+            )
+        if len(self.implied) == 1:
+            return next(iter(self.implied))
+        if (text := self._ambiguous) is not None:
+            low, high = sorted(numbers.parse(text, mark) or 0 for mark in numbers.MARKS)
+            raise ReadError(
+                f"{harvest.text.name} is ambiguous: {text} on line {self._line(harvest, text)} could be {high} or "
+                f"{low}, and no other number tells which. {remedy}"
+            )
+        return None
+
+    def _line(self, harvest: Harvest, text: str | None) -> int:
+        lines, start = harvest.text.lines, self._draft.position
+        return next((at for at in range(start, len(lines)) if text and text in lines[at]), start) + 1
+
+
+def _marked_numbers(draft: Draft) -> Iterator[tuple[str, bool]]:
+    """Each value that has a point or a comma, and whether it must be a whole number."""
+    for row in draft.rows:
+        if "." in row.text or "," in row.text:
+            meaning = meaning_of(row.label, row.unit, row.section, row.group)
+            if not meaning.is_text:
+                text = cells.split(row.text)[0]
+                may_be_whole = meaning.exponent == 0 and draft.invocations is None and numbers.is_ambiguous(text)
+                yield text, may_be_whole and _WHOLE.fullmatch(meaning.name) is not None
+    for name, column in draft.by_address.items():
+        yield from ((text, "avg" not in name) for text in column.values() if not text.isdecimal())

@@ -1,0 +1,140 @@
+"""From printed rows to metrics in base units, and the sections that label them."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from functools import lru_cache
+from typing import NamedTuple
+
+from warpsight.metrics import unit_of
+from warpsight.metrics.names import ACTIVE, ELAPSED
+from warpsight.model import DictStore, Instances, Metric, Section, SectionItem, Value
+from warpsight.readers.text import cells, labels, numbers, units
+from warpsight.readers.text.drafts import Draft, Row
+
+_ALWAYS_TEXT = re.compile(r"breakdown:|group:|numa__|launch__(tpc_enabled|kernel_name)|.*display_name")
+_SOMETIMES_TEXT = re.compile(r"(device|nvlink|profiler)__|launch__(?!.*(size|_dim_|count|waves|limit|registers))")
+# Codes and averages per instruction, whose sum means nothing; ncu gives the codes a total of 0.
+_CODES = ("memory_type", "memory_access_type", "memory_access_size_type")
+_SCHEDULERS_PER_SM = 4
+
+
+class Meaning(NamedTuple):
+    """What a label and its unit say about the value beside them."""
+
+    name: str
+    unit: str
+    exponent: int | None
+    """None when the printed unit is missing or does not suit the metric."""
+    is_text: bool
+    may_be_text: bool
+
+
+class Readings(NamedTuple):
+    store: DictStore
+    sections: tuple[Section, ...]
+    unreadable: list[Row]
+    """Rows whose value is neither a number nor a known way to say that there is none."""
+    unscaled: list[Row]
+    """Rows whose number cannot be used for want of a fitting unit."""
+
+
+@lru_cache(maxsize=8192)
+def meaning_of(label: str, printed: str | None, section: str, group: str) -> Meaning:
+    scale = units.scale_of(printed or "")
+    name = labels.metric_name(label, labels.section_identifier(section), group, scale.base if scale else "")
+    if name is None:
+        unit = scale.base if scale else printed or ""
+        return Meaning(label, unit, scale.exponent if scale else 0, False, not printed)
+    unit = unit_of(name)
+    exponent = scale.exponent if scale else 0
+    if scale is None or printed is None:
+        fits = not units.is_scalable(unit) and not name.endswith(".per_second")
+    else:
+        fits = scale.base == unit or unit not in ("ns", "hz", "byte/s") or name.startswith("derived_")
+    may_be_text = not printed and _SOMETIMES_TEXT.match(name) is not None
+    return Meaning(name, unit, exponent if fits else None, _ALWAYS_TEXT.match(name) is not None, may_be_text)
+
+
+def read_values(draft: Draft, mark: str | None) -> Readings:
+    """The metrics of a launch. Of a metric that is printed twice, the more exact copy counts."""
+    metrics: dict[str, Metric] = {}
+    exponents: dict[str, int] = {}
+    instances: dict[str, Instances] = {}
+    items: dict[str, dict[SectionItem, None]] = defaultdict(dict)
+    unreadable, unscaled = [], []
+    for row in _with_spreads_named(draft.rows, mark):
+        meaning = meaning_of(row.label, row.unit, row.section, row.group)
+        name, exponent = meaning.name, meaning.exponent or 0
+        text, listed = cells.split(row.text)
+        value: Value = text or None if meaning.is_text else numbers.parse(text, mark or ".", exponent)
+        if value is None and not numbers.is_missing(text):
+            if meaning.may_be_text:
+                value = text
+            else:
+                unreadable.append(row)
+        elif value is not None and meaning.exponent is None:
+            unscaled.append(row)
+            value = None
+        if name not in metrics or (value is not None and (metrics[name].value is None or exponent < exponents[name])):
+            metrics[name], exponents[name] = Metric(name, value, meaning.unit), exponent
+        if listed and name not in instances and (found := cells.instances(listed, mark, exponent)):
+            instances[name] = found
+        if row.section:
+            items[row.section][SectionItem(labels.split_label(row.label)[0], name, row.group)] = None
+    for name, column in draft.by_address.items():
+        metrics[name], instances[name] = _source_column(name, column, mark)
+        unreadable += [Row(name, "", text) for text in column.values() if numbers.parse(text, mark or ".") is None]
+    renamed = _elapsed_names(draft, metrics)
+    for old, new in renamed.items():
+        metrics[new] = metrics.pop(old)._replace(name=new)
+    sections = tuple(
+        Section(
+            labels.section_identifier(title),
+            title,
+            tuple(item._replace(metric=renamed[item.metric]) if item.metric in renamed else item for item in rows),
+        )
+        for title, rows in items.items()
+    )
+    return Readings(DictStore(metrics, instances), sections, unreadable, unscaled)
+
+
+def _source_column(name: str, column: dict[int, str], mark: str | None) -> tuple[Metric, Instances]:
+    addresses = sorted(column)
+    values = [numbers.parse(column[address], mark or ".") for address in addresses]
+    total = None if None in values else 0 if name in _CODES else sum(filter(None, values))
+    return Metric(name, total, unit_of(name)), Instances(addresses, values)
+
+
+def _with_spreads_named(rows: list[Row], mark: str | None) -> list[Row]:
+    """The workload table prints four roll-ups under one label. Their order by size tells them apart."""
+    spreads: dict[str, list[int]] = defaultdict(list)
+    for position, row in enumerate(rows):
+        if row.group == "Workload Distribution" and (counter := labels.spread_counter(row.label)):
+            spreads[counter].append(position)
+    if not spreads:
+        return rows
+    named: list[Row | None] = list(rows)
+    for counter, positions in spreads.items():
+        sizes = {position: numbers.parse(cells.split(rows[position].text)[0], mark or ".") for position in positions}
+        is_whole = len(positions) == 4 and None not in sizes.values()
+        for rank, position in enumerate(sorted(positions, key=lambda one: sizes[one] or 0)):
+            row = rows[position]
+            rollup = ("min", "avg", "max", "sum")[rank % 4]
+            named[position] = row._replace(label=f"{row.label} ({counter}.{rollup})") if is_whole else None
+    return [row for row in named if row is not None]
+
+
+def _elapsed_names(draft: Draft, metrics: dict[str, Metric]) -> dict[str, str]:
+    """Since 2025.3, "Issue Slots Busy" and "SM Busy" are shares of elapsed cycles, no longer of active ones.
+
+    Text has no version, but over active cycles the busy slots equal the issued IPC per scheduler.
+    """
+    busy, ipc = (metrics[name].value if name in metrics else None for name in (labels.ISSUE_SLOTS, labels.ISSUED_IPC))
+    if not isinstance(busy, (int, float)) or not isinstance(ipc, (int, float)):
+        return {}
+    rounding = 0.005 * 100 / _SCHEDULERS_PER_SM + 0.006
+    if busy >= ipc * 100 / _SCHEDULERS_PER_SM - rounding or all(row.label != "Issue Slots Busy" for row in draft.rows):
+        return {}
+    return {name: name.replace(ACTIVE, ELAPSED) for name in (labels.ISSUE_SLOTS, labels.SM_BUSY) if name in metrics}

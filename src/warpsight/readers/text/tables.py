@@ -1,0 +1,126 @@
+"""Finding CSV tables among other lines, whatever their separator, and splitting their rows."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from warpsight.readers.text.lines import Text
+
+_SEPARATORS = ",;\t|"
+_HEADER_WORD = re.compile(r"(?:metric|kernel|function|demangled) name|address|attribute|line no|^\W*id\W")
+_HEADER_REACH = 600
+_MOST_LINES_IN_A_CELL = 500
+_QUOTED_START = re.compile(r'"(?:ID|Process ID|\d+)","')
+
+
+class Record(NamedTuple):
+    position: int
+    cells: list[str]
+    is_cut: bool
+    """A quote was left open. That last cell is not among `cells`."""
+
+
+class Table(NamedTuple):
+    text: Text
+    position: int
+    end: int
+    separator: str
+    header: list[str]
+    is_quoted: bool
+
+    @property
+    def keys(self) -> list[str]:
+        return [key_of(title) for title in self.header]
+
+    def records(self) -> Iterator[Record]:
+        """The lines after the header that have several cells. A quoted cell may span lines."""
+        lines, position = self.text.lines, self.position + 1
+        while position < self.end:
+            line, start = lines[position], position
+            position += 1
+            if self.separator not in line and not line.startswith('"'):
+                continue
+            if self.is_quoted and not line.startswith('"'):
+                line = _from_first_quote(line)
+            cells, is_open = split_row(line, self.separator)
+            if is_open and cells and (closing := self._closing_line(position)) is not None:
+                cells, is_open = split_row("\n".join([line, *lines[position : closing + 1]]), self.separator)
+                position = closing + 1
+            if is_open or any(cell.strip("-:") for cell in cells):
+                yield Record(start, cells, is_open)
+
+    def _closing_line(self, start: int) -> int | None:
+        for position in range(start, min(start + _MOST_LINES_IN_A_CELL, self.end)):
+            line = self.text.lines[position]
+            if line.count('"') % 2:
+                return position
+            if '"' in line.replace('""', ""):
+                break
+        return None
+
+
+def key_of(title: str) -> str:
+    """A column's title as it is looked up."""
+    return " ".join(title.lower().split())
+
+
+def find_tables(text: Text, is_header: Callable[[Sequence[str], str], bool]) -> list[Table]:
+    """Each table reaches to the next one's header. `is_header` gets a line's keys and its separator."""
+    tables: list[Table] = []
+    for position, line in enumerate(text.lines):
+        ends = line if len(line) < 2 * _HEADER_REACH else line[:_HEADER_REACH] + line[-_HEADER_REACH:]
+        if not _HEADER_WORD.search(ends.lower()):
+            continue
+        line = _from_first_quote(line)
+        for separator in sorted(filter(line.__contains__, _SEPARATORS), key=line.count, reverse=True):
+            header, is_open = split_row(line, separator)
+            if not is_open and is_header([key_of(title) for title in header], separator):
+                if tables:
+                    tables[-1] = tables[-1]._replace(end=position)
+                tables.append(Table(text, position, len(text.lines), separator, header, line.startswith('"')))
+                break
+    return tables
+
+
+def _from_first_quote(line: str) -> str:
+    """Program output that lacks a line end stands before ncu's row."""
+    found = _QUOTED_START.search(line)
+    return line[found.start() :] if found and not line[: found.start()].endswith('",') else line
+
+
+def split_row(line: str, separator: str) -> tuple[list[str], bool]:
+    """The cells, stripped, and whether the line ends inside a quoted one.
+
+    The `csv` module cannot tell that, and its limit on a cell's size is a setting of the whole process.
+    """
+    if '"' not in line:
+        return [cell.strip() for cell in line.split(separator)], False
+    body = line.removesuffix(separator)
+    if body[0] == body[-1] == '"':
+        plain = body[1:-1].split(f'"{separator}"')
+        if body.count('"') == 2 * len(plain):
+            return [cell.strip() for cell in plain] + [""] * (body != line), False
+    cells: list[str] = []
+    position = 0
+    while position <= len(line):
+        while line.startswith(" ", position):
+            position += 1
+        quoted = ""
+        if line.startswith('"', position):
+            closing = _closing_quote(line, position + 1)
+            if closing < 0:
+                return cells, True
+            quoted, position = line[position + 1 : closing].replace('""', '"'), closing + 1
+        end = line.find(separator, position)
+        end = len(line) if end < 0 else end
+        cells.append((quoted + line[position:end]).strip())
+        position = end + 1
+    return cells, False
+
+
+def _closing_quote(line: str, position: int) -> int:
+    while (position := line.find('"', position)) >= 0 and line.startswith('""', position):
+        position += 2
+    return position
