@@ -215,9 +215,7 @@ class Trace:
 
     def _limit(self, lanes: int) -> None:
         if lanes > _MOST_LANES:
-            raise UsageError(
-                f"{self.text!r} makes {lanes:,} accesses; the most is {_MOST_LANES:,}. A few turns of each loop will do."
-            )
+            raise UsageError(f"{self.text!r} makes {lanes:,} accesses; the most is {_MOST_LANES:,}. Shorten its loops.")
 
 
 def _from_function(function: Callable[..., Any]) -> _Indexer:

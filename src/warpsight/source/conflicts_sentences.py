@@ -30,7 +30,8 @@ def real(
     hardware: Hardware,
 ) -> str:
     if wavefronts:
-        text = f"Conflicts cause {percent(share)} of the shared-memory wavefronts ({count(excess)} of {count(wavefronts)})."
+        amount = f"{count(excess)} of {count(wavefronts)}"
+        text = f"Conflicts cause {percent(share)} of the shared-memory wavefronts ({amount})."
     else:
         text = f"Conflicts cause {count(excess)} extra shared-memory wavefronts."
     if sites:
