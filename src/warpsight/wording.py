@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 UNKNOWN = "n/a"
 _DECIMAL = ((1e15, "P"), (1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k"))
@@ -74,7 +74,8 @@ def plural(number: float, noun: str, several: str | None = None) -> str:
 def listing(items: Iterable[str], word: str = "and") -> str:
     """`a`, `a and b`, `a, b and c`."""
     parts = list(items)
-    return f" {word} ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
+    comma = "," if len(parts) > 2 and any(" and " in part for part in parts) else ""
+    return f"{comma} {word} ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
 
 
 def ranges(numbers: Iterable[int], most: int = 8) -> str:
@@ -87,3 +88,8 @@ def ranges(numbers: Iterable[int], most: int = 8) -> str:
             runs.append([number, number])
     shown = [str(first) if first == last else f"{first}-{last}" for first, last in runs[:most]]
     return ", ".join(shown + ["…"] * (len(runs) > most))
+
+
+def shape(sizes: Sequence[int]) -> str:
+    """`16×8`: a grid or block without its trailing ones."""
+    return "×".join(str(size) for at, size in enumerate(sizes) if at == 0 or max(sizes[at:]) > 1)

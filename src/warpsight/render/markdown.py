@@ -12,7 +12,14 @@ _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "@": "@\u2060
 
 
 def to_markdown(document: Document) -> str:
-    return "\n\n".join(filter(None, map(_block, document))) + "\n"
+    text, in_list = "", False
+    for block in document:
+        if written := _block(block):
+            # Bullets that follow one another make one tight list.
+            is_list = isinstance(block, Fields) or (isinstance(block, Paragraph) and block.marker == "-")
+            text += ("\n" if in_list and is_list else "\n\n") + written
+        in_list = bool(written) and is_list
+    return text.lstrip("\n") + "\n"
 
 
 def _block(block: Block) -> str:

@@ -1,0 +1,77 @@
+"""What bounds a launch, and the sentence that says so."""
+
+from __future__ import annotations
+
+from warpsight.diagnose.causes.small_grid import COVERED, HALF_EMPTY
+from warpsight.diagnose.facts import Facts
+from warpsight.diagnose.results import Bound, Load
+from warpsight.metrics import names as m
+from warpsight.wording import count, duration, percent, plural
+
+SATURATED = 0.80
+"""NVIDIA's own threshold for a saturated unit, as 60% is for a launch that saturates nothing."""
+BUSY = 0.60
+_CLOSE = 0.05
+_NAMES = {"compute": "Compute", "dram": "DRAM", "l2": "L2", "l1": "L1"}
+
+
+def limiting_load(facts: Facts) -> Load | None:
+    """The busiest unit. DRAM and the tensor cores win a near tie, as the units around them only pass their data on."""
+    if not facts.loads:
+        return None
+    top = facts.loads[0]
+    preferred = (
+        load for load in facts.loads if load.unit in ("dram", "tensor") and load.share >= top.share * (1 - 0.07)
+    )
+    return next(preferred, top)
+
+
+def bound_of(facts: Facts) -> Bound:
+    top = limiting_load(facts)
+    if top and top.share >= SATURATED:
+        return top.side
+    if top and top.share >= BUSY and facts.has_speed_of_light:
+        rival = _rival(facts, top)
+        return "balanced" if rival and top.share - rival.share < _CLOSE and top.unit != "tensor" else top.side
+    if _is_underfilled(facts):
+        return "underfilled"
+    return "latency" if facts.has_speed_of_light else "unknown"
+
+
+def _rival(facts: Facts, top: Load) -> Load | None:
+    return next((load for load in facts.loads if (load.side == "compute") != (top.side == "compute")), None)
+
+
+def _is_underfilled(facts: Facts) -> bool:
+    if not facts.has_speed_of_light:
+        return (facts.coverage or 1) < 0.5
+    return (
+        (facts.coverage or 1) < COVERED
+        or facts.evenness < BUSY
+        or (facts.is_kernel and (facts.lookup.peek(m.WAVES) or 1) < HALF_EMPTY and not facts.uses_tensor_cores)
+        or (not facts.is_kernel and (facts.lookup.peek(m.SM_ACTIVE) or 100) < 100 * BUSY)
+    )
+
+
+def headline(facts: Facts, bound: Bound) -> str:
+    top = limiting_load(facts)
+    if bound == "underfilled":
+        return f"Underfilled: {_emptiness(facts)}."
+    if top is None or (not facts.has_speed_of_light and top.share < SATURATED):
+        known = f" Of what it has, the busiest is {top.label} at {percent(top.share)}." if top else ""
+        return f"Bound unknown: the report lacks the speed-of-light metrics.{known}"
+    state = f"{top.label} at {percent(top.share)} of peak"
+    if bound == "latency":
+        return f"Latency-bound: no unit is saturated; the busiest is {state}."
+    if bound == "balanced" and (rival := _rival(facts, top)):
+        return f"Balanced: {state}, {rival.label} at {percent(rival.share)}."
+    return f"{_NAMES.get(bound, 'Memory')}-bound: {state}."
+
+
+def _emptiness(facts: Facts) -> str:
+    blocks, sms, active = (facts.lookup.peek(name) for name in (m.GRID_SIZE, m.SM_COUNT, m.SM_ACTIVE))
+    if (facts.coverage or 1) < COVERED and blocks and sms:
+        return f"{plural(blocks, 'block')} on {count(sms)} SMs"
+    if active is not None and active < 100 * BUSY:
+        return f"the average SM has work for {percent(active / 100)} of the {duration(facts.duration_ns)}"
+    return f"the grid fills {percent(facts.lookup.peek(m.WAVES))} of the room in the SMs"

@@ -1,0 +1,103 @@
+"""Work on a narrow pipe that a wide one could do: doubles, conversions, divisions and special functions."""
+
+from __future__ import annotations
+
+from warpsight.diagnose import places
+from warpsight.diagnose.facts import Facts
+from warpsight.diagnose.loads import PIPES
+from warpsight.diagnose.rule import Cause, Fix, Missing, Suspect, cite_load
+from warpsight.diagnose.savings import busy_part
+from warpsight.metrics import Lookup
+from warpsight.metrics import names as m
+from warpsight.wording import percent
+
+_DOUBLES = ("DFMA", "DADD", "DMUL", "DSETP")
+_CONVERSIONS = ("F2F", "I2F", "F2I", "FRND")
+_BUSY = 0.55
+# A special function comes with range checks and scaling, and an integer division with a long correction.
+_SPECIAL_LENGTH, _DIVISION_LENGTH = 4, 20
+
+_DOUBLE_FIX = Fix(
+    "If single precision will do, use it: write literals as 0.5f, and call expf, sqrtf and the like. "
+    "One unsuffixed literal turns a whole expression into doubles.",
+    triton="If single precision will do, cast to tl.float32 after the load.",
+)
+_DIVISION_FIX = Fix(
+    "Make the divisor a compile-time constant or a power of two, or step the index instead of dividing it.",
+    triton="Make the divisor a tl.constexpr, or use a multi-dimensional grid instead of dividing the index.",
+)
+_SPECIAL_FIX = Fix(
+    "Do fewer of them: hoist divisions out of loops and multiply by the reciprocal, reuse results, "
+    "or evaluate some as polynomials on the FMA pipe."
+)
+_CONVERSION_FIX = Fix("Keep values in one type through the loop, and convert once at its ends.")
+
+
+def _check(facts: Facts, read: Lookup) -> Suspect | None:
+    if facts.load("fp64") is None and facts.load("xu") is None:
+        if facts.has_speed_of_light and facts.pressure(*PIPES) < _BUSY:
+            return None
+        raise Missing("sm__pipe_fp64_cycles_active" + m.ELAPSED, "sm__inst_executed_pipe_xu" + m.ELAPSED)
+    if division := _integer_division(facts, read):
+        return division
+    pipe = max(("fp64", "xu"), key=facts.pressure)
+    if facts.pressure(pipe) < max(_BUSY, facts.pressure(*PIPES) - 0.02) or facts.opcode_share("DMMA"):
+        return None
+    busy = cite_load(facts, read, pipe)
+    conversions = facts.opcode_share(*_CONVERSIONS)
+    removed = conversions
+    widened = facts.opcode_share("F2F") > 0.02 and facts.opcode_share(*_DOUBLES) > 0
+    if pipe == "fp64" or (widened and facts.opcode_share("F2F") > facts.opcode_share("MUFU")):
+        facts.cite_opcodes(read, *_DOUBLES, "F2F")
+        summary, fix = _doubles(facts, pipe, busy), _DOUBLE_FIX
+    elif conversions > facts.opcode_share("MUFU"):
+        facts.cite_opcodes(read, *_CONVERSIONS)
+        summary, fix = f"Type conversions keep the special-function pipe {percent(busy)} busy.", _CONVERSION_FIX
+    else:
+        removed = _SPECIAL_LENGTH * facts.cite_opcodes(read, "MUFU")
+        what = "Divisions, roots, exponentials or sines" if facts.mix.opcodes else "Special functions or conversions"
+        summary = f"{what} keep the special-function pipe {percent(busy)} busy; it is an eighth as wide as FP32."
+        fix = _SPECIAL_FIX
+    kept = max(1 - removed, 0.25)
+    return Suspect(
+        summary,
+        fix,
+        busy_part(busy),
+        relief={**dict.fromkeys(("issue", "fma", "alu"), kept), "fp64": 0, "xu": 0},
+        place=lambda: places.stalled(read, "math_pipe_throttle", "mio_throttle", "tex_throttle", "short_scoreboard"),
+        explains=("exposed_latency", "barrier_wait", "low_occupancy"),
+    )
+
+
+def _doubles(facts: Facts, pipe: str, busy: float) -> str:
+    if pipe == "xu":
+        return f"Values are converted between float and double, which keeps the special-function pipe {percent(busy)} busy."
+    rate = f"; this GPU runs it at 1/{facts.chip.fp32 // facts.chip.fp64} of the FP32 rate" if facts.chip else ""
+    return f"Double-precision arithmetic keeps the FP64 pipe {percent(busy)} busy{rate}."
+
+
+def _integer_division(facts: Facts, read: Lookup) -> Suspect | None:
+    """There is no instruction for it. Each one converts to float, takes a reciprocal and converts back."""
+    steps = [facts.opcode_share(opcode) for opcode in ("I2F", "MUFU", "F2I")]
+    share = min(_DIVISION_LENGTH * min(steps), 0.85)
+    if share < 0.25 or max(steps) > 1.5 * min(steps) or facts.pressure(*PIPES) < _BUSY:
+        return None
+    facts.cite_opcodes(read, "I2F", "MUFU", "F2I")
+    return Suspect(
+        f"Integer division or modulo by a run-time value takes about {percent(share)} of the instructions.",
+        _DIVISION_FIX,
+        share * busy_part(cite_load(facts, read, *PIPES)),
+        relief={**dict.fromkeys(PIPES, 1 - share), "xu": 0},
+        place=lambda: places.by_address(read, places.EXECUTED),
+        explains=("exposed_latency",),
+    )
+
+
+CAUSE = Cause(
+    "slow_pipe",
+    "Slow arithmetic pipe",
+    "The kernel waits on a narrow pipe (FP64, conversions, special functions) while the FP32 pipe has room.",
+    _check,
+    (places.EXECUTED,),
+    ("SpeedOfLight", "InstructionStats"),
+)

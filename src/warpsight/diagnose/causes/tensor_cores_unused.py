@@ -1,0 +1,79 @@
+"""A matrix product on the ordinary FMA pipe."""
+
+from __future__ import annotations
+
+from warpsight.diagnose import places
+from warpsight.diagnose.facts import DRAM_BYTES, Facts
+from warpsight.diagnose.loads import PIPES
+from warpsight.diagnose.rule import Cause, Fix, Missing, Suspect, cite_load
+from warpsight.metrics import Lookup
+from warpsight.metrics import names as m
+from warpsight.source.opcodes import PER_OPCODE
+from warpsight.wording import figure, percent
+
+_FMA = ("FFMA", "HFMA2")
+_OTHER_ARITHMETIC = ("FADD", "FMUL", "HMUL2", "MUFU", "FMNMX", "DFMA")
+_LOADS = ("LDS", "LDG", "LD")
+# A product keeps each thread's accumulators in registers once FMAs make up this much of the instructions.
+_REGISTER_TILED = 0.7
+# A well-fed tensor kernel does not quite hold its pipe at the roof of other units.
+_FEEDING = 1.2
+_DEFECTS = ("uncoalesced_access", "shared_bank_conflicts", "local_memory", "small_grid", "low_occupancy")
+
+
+def _check(facts: Facts, read: Lookup) -> Suspect | None:
+    chip = facts.chip
+    if (chip and not chip.tensor_fp16) or facts.uses_tensor_cores:
+        return None
+    if not facts.mix.opcodes:
+        if facts.load("fma") and facts.pressure("fma") < 0.15:
+            return None
+        raise Missing(PER_OPCODE)
+    if not chip or not _looks_like_a_product(facts, read):
+        return None
+    share = facts.cite_opcodes(read, *_FMA)
+    cite_load(facts, read, "fma")
+    if facts.opcode_share("HFMA2") > facts.opcode_share("FFMA"):
+        precision, gain = "FP16", chip.tensor_fp16 / (2 * chip.fp32)
+    elif chip.tensor_tf32 >= 2 * chip.fp32:
+        precision, gain = "TF32", chip.tensor_tf32 / chip.fp32
+    else:
+        precision, gain = "FP16", chip.tensor_fp16 / 2 / chip.fp32
+    kept = min(_FEEDING / gain, 1.0)
+    return Suspect(
+        f"This looks like a matrix product on the FMA pipe: {percent(share)} of the instructions are FMAs fed by "
+        f"loads, and none is an MMA. The tensor cores are {figure(round(gain))} times as fast in {precision}.",
+        Fix(
+            f"If {precision} inputs are precise enough, use the tensor cores: cuBLAS, CUTLASS or wmma "
+            "(in PyTorch: autocast, or allow TF32).",
+            triton='Use tl.dot on 16-bit operands, or with input_precision="tf32", in blocks of at least 16 each way.',
+            cute="Replace the universal FMA atom with a tensor-core MMA atom.",
+        ),
+        1 - kept,
+        # Fragments are loaded once for a whole tile, which also frees the load/store pipe.
+        relief={**dict.fromkeys((*PIPES, "l1", "lsu"), kept / 2), "fma": kept},
+        place=lambda: places.by_address(read, places.EXECUTED),
+        after=() if share >= _REGISTER_TILED else _DEFECTS,
+        explains=("exposed_latency", "barrier_wait"),
+    )
+
+
+def _looks_like_a_product(facts: Facts, read: Lookup) -> bool:
+    """Nearly all arithmetic is FMAs, their operands come from loads, and each byte from DRAM is used many times."""
+    fma, loads = facts.opcode_share(*_FMA), facts.opcode_share(*_LOADS)
+    if fma < 0.15 or facts.opcode_share(*_OTHER_ARITHMETIC) > 0.15 * fma or loads < fma / 40:
+        return False
+    executed = sum(one.executed for one in facts.mix.opcodes)
+    moved, threads = read.peek(DRAM_BYTES), (read.peek(m.GRID_SIZE) or 0) * (read.peek(m.BLOCK_SIZE) or 0)
+    loaded_bytes = loads * executed * 32 * 4
+    return fma * executed * 32 >= 64 * threads and (moved is None or loaded_bytes >= 8 * moved)
+
+
+CAUSE = Cause(
+    "tensor_cores_unused",
+    "Tensor cores unused",
+    "The kernel multiplies matrices with ordinary FMA instructions, on a GPU whose tensor cores are several times faster.",
+    _check,
+    (places.EXECUTED,),
+    ("InstructionStats",),
+)

@@ -1,0 +1,95 @@
+"""One launch's diagnosis, put together from its parts."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from warpsight.diagnose import caveats, facts, roofline
+from warpsight.diagnose.bound import BUSY, SATURATED, bound_of, headline, limiting_load
+from warpsight.diagnose.causes import CAUSES
+from warpsight.diagnose.facts import Facts
+from warpsight.diagnose.findings import find_causes
+from warpsight.diagnose.landings import landings_for
+from warpsight.diagnose.levers import levers_of
+from warpsight.diagnose.results import Diagnosis, Finding, Unknown
+from warpsight.diagnose.savings import headroom
+from warpsight.metrics import names as m
+from warpsight.model import LaunchRecord
+from warpsight.source.locate import missing_lines_hint
+from warpsight.wording import count
+
+if TYPE_CHECKING:
+    from warpsight.diagnose.expectation import Expectation
+
+_LONGEST_NAME = 56
+_PLACELESS = ("small_grid", "load_imbalance", "low_occupancy")
+
+
+def diagnose(launch: LaunchRecord, expect: Expectation | None = None, *, blame: bool = False) -> Diagnosis:
+    """What bounds `launch`, its root causes, and what fixing each is worth."""
+    known = Facts(launch)
+    failed = caveats.has_failed(known)
+    if failed:
+        known.distrust()
+    bound = "unknown" if failed else bound_of(known)
+    findings, unknowns = ((), ()) if failed else find_causes(known, blame)
+    top = limiting_load(known)
+    fixable = any(finding.worthwhile for finding in findings)
+    # A busy cache or issue port may be busy with waste, which only the missing counters would show.
+    proven = top is not None and (not unknowns or top.unit in ("dram", "tensor"))
+    diagnosis = Diagnosis(
+        index=launch.index,
+        name=launch.name,
+        duration_ns=known.duration_ns,
+        bound=bound,
+        headline="No verdict: the profile of this launch is incomplete." if failed else headline(known, bound),
+        at_roof=top is not None and top.share >= SATURATED and proven and not fixable,
+        is_short=known.is_short,
+        bank_conflicts="undetermined" if failed else known.banks.verdict,
+        findings=findings,
+        levers=() if fixable or failed else levers_of(known),
+        headroom=headroom(known),
+        loads=known.loads,
+        roofline=None if failed else roofline.roofline_of(known),
+        landings=landings_for(top) if top and top.share >= BUSY else (),
+        unknowns=unknowns,
+        next_command=_command(known, unknowns) if unknowns or bound == "unknown" else None,
+        caveats=tuple(caveats.caveats_of(known)),
+        notes=() if failed else tuple(_notes(known, findings)),
+        prediction=None,
+        launch=launch,
+    )
+    if expect is None:
+        return diagnosis
+    from warpsight.diagnose.reconcile import with_prediction
+
+    return with_prediction(diagnosis, known, expect)
+
+
+def metrics_read() -> frozenset[str]:
+    """Every metric that a diagnosis may ask for, but the tensor operation counts, whose names vary by chip."""
+    by_rules = (name for cause in CAUSES.values() for name in cause.reads)
+    return frozenset((*facts.READS, *caveats.READS, *roofline.READS, *by_rules))
+
+
+def _notes(known: Facts, findings: tuple[Finding, ...]) -> Iterator[str]:
+    banks = known.banks
+    if banks.hardware_conflicts and all(finding.cause != "shared_bank_conflicts" for finding in findings):
+        noise = f"The {count(banks.hardware_conflicts)} bank conflicts that ncu counts are lost arbitration: nothing to fix."
+        yield noise if banks.verdict == "arbitration" else f"Bank conflicts: {banks.verdict}. {banks.summary}"
+    lacks_lines = any(one.worthwhile and not one.where and one.cause not in _PLACELESS for one in findings)
+    if lacks_lines and (hint := missing_lines_hint(known.launch)):
+        yield f"No source lines. {hint}"
+
+
+def _command(known: Facts, unknowns: tuple[Unknown, ...]) -> str:
+    """A second run must stand alone, so it collects all that the rules read, not just what is missing."""
+    launch = known.launch
+    sections = dict.fromkeys(section for cause in CAUSES.values() for section in cause.sections)
+    is_thin = len(unknowns) > 2 or known.lookup.peek(m.COMPUTE) is None
+    wanted = ["--set", "full"] if is_thin else [word for section in sections for word in ("--section", section)]
+    name = launch.name if len(launch.name) <= _LONGEST_NAME else f"regex:{launch.name[:_LONGEST_NAME]}"
+    kernel = ["-k", name, "-c", "1"] if known.is_kernel and launch.name.isidentifier() else []
+    return shlex.join(["ncu", *wanted, "--import-source", "yes", *kernel, "-o", "full", "YOUR_PROGRAM"])

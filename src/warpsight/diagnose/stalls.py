@@ -1,0 +1,69 @@
+"""What warps spent their time waiting for."""
+
+from __future__ import annotations
+
+from warpsight.metrics import Lookup
+from warpsight.metrics import names as m
+
+MEMORY = ("long_scoreboard", "lg_throttle", "drain")
+SHARED = ("short_scoreboard", "mio_throttle")
+READY = ("selected", "not_selected", "math_pipe_throttle", "dispatch_stall")
+"""A warp in one of these states is not short of anything but a turn."""
+
+_SAMPLED_AS = {"gmma": "warpgroup_arrive", "no_instruction": "no_instructions"}
+_FEWEST_SAMPLES = 50
+
+
+def sampled(reason: str) -> str:
+    """The metric with the samples of one reason, by instruction."""
+    return f"smsp__pcsamp_warps_issue_stalled_{_SAMPLED_AS.get(reason, reason)}"
+
+
+READS = (m.WARP_LATENCY, *map(m.stall, m.STALL_REASONS), *map(sampled, m.STALL_REASONS))
+
+
+class Stalls:
+    """Each reason's share of warp time, from the counters or else from the samples."""
+
+    def __init__(self, shares: dict[str, float], metrics: dict[str, str], total: str | None) -> None:
+        self.shares = shares
+        self._metrics = metrics
+        self._total = total
+
+    def share(self, *reasons: str) -> float:
+        """A reason that the chip does not have counts for nothing."""
+        return sum(self.shares.get(reason, 0) for reason in reasons)
+
+    def cite(self, read: Lookup, *reasons: str) -> float:
+        """Like `share`, and record the metrics of those that matter."""
+        for reason in sorted(reasons, key=self.share, reverse=True):
+            if self.share(reason) >= 0.05:
+                read.get(self._metrics[reason])
+        if self._total:
+            read.get(self._total)
+        return self.share(*reasons)
+
+
+def read_stalls(lookup: Lookup) -> Stalls | None:
+    """None unless the reasons at hand account for most of the time: a part would pass for the whole."""
+    counters = {reason: m.stall(reason) for reason in m.STALL_REASONS}
+    values = _values(lookup, counters)
+    stated = lookup.peek(m.WARP_LATENCY)
+    whole = len(values) > len(counters) // 2
+    if values and stated and (whole or sum(values.values()) > stated / 2):
+        return _stalls(values, max(stated, sum(values.values())), counters, m.WARP_LATENCY)
+    if whole and sum(values.values()):
+        return _stalls(values, sum(values.values()), counters, None)
+    samples = {reason: sampled(reason) for reason in m.STALL_REASONS}
+    values = _values(lookup, samples)
+    if len(values) > len(samples) // 2 and sum(values.values()) >= _FEWEST_SAMPLES:
+        return _stalls(values, sum(values.values()), samples, None)
+    return None
+
+
+def _values(lookup: Lookup, metrics: dict[str, str]) -> dict[str, float]:
+    return {reason: value for reason, name in metrics.items() if (value := lookup.peek(name)) is not None}
+
+
+def _stalls(values: dict[str, float], total: float, metrics: dict[str, str], total_metric: str | None) -> Stalls:
+    return Stalls({reason: value / total for reason, value in values.items()}, metrics, total_metric)

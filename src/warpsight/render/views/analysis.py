@@ -1,0 +1,97 @@
+"""Many launches: where the time goes, then the verdicts that matter most."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from warpsight.diagnose.results import Analysis, Diagnosis, Group
+from warpsight.render.document import Block, Column, Document, Gap, Heading, Inline, Paragraph, Span, Style, Table
+from warpsight.render.views import diagnosis as single
+from warpsight.wording import UNKNOWN, count, duration, percent, plural
+
+_SHOWN_GROUPS = 12
+_SHOWN_VERDICTS = 3
+_ALL_VERDICTS = 4
+"""Up to this many groups, each gets its verdict."""
+
+
+def data(result: Analysis) -> dict[str, Any]:
+    launches = [single.data(one) for one in result.launches]
+    return {"launches": launches, "groups": result.groups, "total_ns": result.total_ns, "warnings": result.warnings}
+
+
+def rows(result: Analysis) -> Iterator[tuple[object, ...]]:
+    yield "file", "index", "name", "duration_ns", "bound", "at_roof", "cause", "saving", "source_file", "line"
+    for one in result.launches:
+        cause = (one.top.cause, one.top.saving) if one.top else (None, None)
+        place = one.top.where[0][:2] if one.top and one.top.where else (None, None)
+        yield one.launch.file, one.index, one.name, one.duration_ns, one.bound, int(one.at_roof), *cause, *place
+
+
+def document(result: Analysis, style: Style) -> Document:
+    if len(result.launches) == 1:
+        return single.document(result.launches[0], style)
+    groups = result.groups
+    everything = style.verbose or len(groups) <= _ALL_VERDICTS
+    blocks = list(_overview(result, style)) if len(groups) > 1 else []
+    detailed = sorted(groups, key=lambda group: group.typical) if everything else groups[:_SHOWN_VERDICTS]
+    for group in detailed:
+        one = result.launches[group.typical]
+        repeats = f"typical of {count(group.invocations)}" if len(group.launches) > 1 else None
+        blocks += single.heading(one, group.label, repeats, level=2)
+        blocks += single.verdict(one, style, brief=not everything)
+        blocks += (Paragraph([Span("Caution: ", "warn"), caveat]) for caveat in one.caveats)
+    blocks += _doubts(result, [result.launches[group.typical] for group in detailed], style)
+    if not everything:
+        blocks += [Gap(), Paragraph(Span("One launch in full: --launch N. Every kernel: --verbose.", "dim"))]
+    return blocks
+
+
+def _overview(result: Analysis, style: Style) -> Iterator[Block]:
+    launches = plural(sum(group.invocations for group in result.groups), "launch")
+    total = f", {duration(result.total_ns)} in all" if result.total_ns else ""
+    yield Heading(f"Where the time goes: {launches} of {plural(len(result.groups), 'kernel')}{total}")
+    yield Gap()
+    shown = result.groups if style.verbose else result.groups[:_SHOWN_GROUPS]
+    columns = [
+        Column("#", right=True),
+        Column("Kernel", elastic=True),
+        Column("Runs", right=True),
+        Column("Time", right=True),
+        Column("To save", right=True),
+        Column("Verdict"),
+    ]
+    yield Table(columns, [_row(result.launches[group.typical], group) for group in shown])
+    if rest := result.groups[len(shown) :]:
+        share = sum(group.share or 0 for group in rest)
+        time = f", with {percent(share)} of the time" if result.total_ns else ""
+        yield Paragraph(Span(f"and {len(rest)} more{time}", "dim"))
+    if any(group.is_ceiling and group.savable_ns for group in shown):
+        yield Paragraph(Span("≤ is the distance to the roof, where the report is too thin to name a cause.", "dim"))
+
+
+def _row(one: Diagnosis, group: Group) -> list[Inline]:
+    savable = UNKNOWN if group.savable_ns is None else duration(group.savable_ns) if group.savable_ns else "-"
+    if one.top:
+        verdict = Span(one.top.cause.replace("shared_", "").replace("_access", "").replace("_", " "), "warn")
+    else:
+        state = "too short" if one.is_short else f"{one.bound} roof" if one.at_roof else one.bound
+        verdict = Span(state, "good" if one.at_roof else "")
+    ceiling = "≤" if group.is_ceiling and group.savable_ns else ""
+    share = percent(group.share)
+    return [str(one.index), group.label, count(group.invocations), share, ceiling + savable, verdict]
+
+
+def _doubts(result: Analysis, detailed: list[Diagnosis], style: Style) -> Iterator[Block]:
+    """Caveats of the launches that got no verdict of their own are counted, and the unknowns are said once."""
+    said = {id(one) for one in detailed}
+    others = Counter(caveat for one in result.launches if id(one) not in said for caveat in one.caveats)
+    for caveat, launches in others.most_common(None if style.verbose else 3):
+        yield Gap()
+        yield Paragraph([Span(f"Caution, on {plural(launches, 'other launch')}: ", "warn"), caveat])
+    thin = next((one for one in (*detailed, *result.launches) if one.next_command), None)
+    if thin:
+        yield from single.doubts(replace(thin, caveats=()), style)
