@@ -31,11 +31,11 @@ def near_matches(wanted: str, known: Iterable[str], most: int = 3, close: float 
         return max(score, _CLOSE + score / 10) if len(asked) > 2 and asked in lowered else score
 
     # difflib is slow on thousands of long names, so shared trigrams pick the few that are worth its time.
-    shortlist = heapq.nlargest(_SHORTLIST, sorted(set(known) - {wanted}), key=overlap)
+    shortlist = heapq.nlargest(_SHORTLIST, sorted(set(known) - {wanted}, key=str.swapcase), key=overlap)
     scored = sorted(((likeness(name), name) for name in shortlist), key=lambda pair: -pair[0])
     # A name twice as far off as the best one would only distract from it.
     kept = [name for score, name in scored if score >= max(close, 2 * scored[0][0] - 1)]
     distinct: dict[str, str] = {}
     for name in kept:
-        distinct.setdefault(name if "." in asked else name.partition(".")[0], name)
+        distinct.setdefault((name if "." in asked else name.partition(".")[0]).lower(), name)
     return list(distinct.values())[:most]

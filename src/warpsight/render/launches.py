@@ -46,7 +46,7 @@ def capability(device: Device) -> str | None:
 def launch_tags(launches: Sequence[LaunchRecord], mark: str = "#") -> list[str]:
     """`#3` for each launch, led by its file's name where there are several files."""
     files = list(dict.fromkeys(launch.file for launch in launches))
-    stems = [os.path.splitext(os.path.basename(file))[0][-12:] for file in files]
+    stems = [os.path.splitext(os.path.basename(file))[0][-9:] for file in files]
     if len(set(stems)) < len(stems):
         stems = [f"file{number}" for number in range(1, len(files) + 1)]
     prefixes = dict(zip(files, stems if len(files) > 1 else [""], strict=False))

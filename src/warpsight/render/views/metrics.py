@@ -180,7 +180,7 @@ def _launch_table(
     """A row a launch. The kernels' names get the room that the numbers leave."""
     tags = launch_tags([row.launch for row in table.rows], "")
     taken = sum(max(map(cell_width, column)) + 2 for column in zip(headings, units or headings, *body, strict=True))
-    names = short_names((row.launch for row in table.rows), max(style.width - taken - max(map(len, tags)) - 2, 16))
+    names = short_names((row.launch for row in table.rows), max(style.width - taken - max(map(len, tags)) - 2, 12))
     lines: list[list[Inline]] = [["", "", *units]] if units else []
     lines += [
         [Span(tag, "dim"), names[full_name(row.launch)], *cells]
