@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from warpsight.errors import MissingDataError, ReadError
@@ -62,7 +63,7 @@ def balance_of(checked: Checked) -> Balance | None:
         return None
     times = [float(stamp - checked.stamps[0]) for stamp in checked.stamps]
     total, present = times[-1], sm_runs(checked)
-    blur = longest_silence(checked) * total / (len(times) - 1)
+    blur = (longest_silence(checked) + 0.5) * total / (len(times) - 1)
     ends = {sm: times[runs[-1][1]] for sm, runs in present.items()}
     order = sorted(ends.values())
     median = order[(len(order) - 1) // 2]
@@ -80,7 +81,7 @@ def balance_of(checked: Checked) -> Balance | None:
         duration_ns=total,
         tail_sms=sum(end > (start + total) / 2 for end in order) if has_tail else 0,
     )
-    return balance._replace(sentence=_sentence(balance, median))
+    return balance._replace(sentence=_sentence(balance, ends, median))
 
 
 def name_sms(sms: tuple[int, ...]) -> str:
@@ -90,24 +91,23 @@ def name_sms(sms: tuple[int, ...]) -> str:
     return f"{len(sms)} SMs ({ranges(sms, 4)})"
 
 
-def _sentence(balance: Balance, median_end: float) -> str:
-    working = balance.sm_count - len(balance.idle)
+def _sentence(balance: Balance, ends: Mapping[int, float], median_end: float) -> str:
     parts = []
+    tail = f"the tail is {percent(balance.tail_share)} of the time"
     if balance.idle:
-        parts.append(f"{len(balance.idle)} of {balance.sm_count} SMs ran nothing ({ranges(balance.idle, 4)}).")
+        parts.append(f"{len(balance.idle)} of {balance.sm_count} SMs were idle throughout ({ranges(balance.idle, 4)}).")
     if balance.stragglers:
         parts.append(
             f"{name_sms(balance.stragglers)} ran on until {duration(balance.duration_ns)}, when most had finished by "
-            f"{duration(median_end)}: the tail is {percent(balance.tail_share)} of the time."
+            f"{duration(median_end)}{f': {tail}' if balance.tail_share else ''}."
         )
     elif balance.tail_start_ns is not None:
+        early = tuple(sorted(sorted(ends, key=ends.__getitem__)[: len(ends) - balance.tail_sms]))
         parts.append(
-            f"SMs run out of work from {duration(balance.tail_start_ns)}, and {balance.tail_sms} of {working} are left "
-            f"halfway to the end at {duration(balance.duration_ns)}: the tail is {percent(balance.tail_share)} of the time."
+            f"{name_sms(early) if len(early) < balance.tail_sms else 'SMs'} ran out of work from "
+            f"{duration(balance.tail_start_ns)}: {tail}, with about {balance.tail_sms} still busy."
         )
-    if not parts:
-        parts.append(f"All {balance.sm_count} SMs finish together, at {duration(balance.duration_ns)}.")
-        if balance.idle_share < _SHORTEST_TAIL:
-            return parts[0]
-        return f"{parts[0]} They hold no warp for {percent(balance.idle_share)} of the time."
-    return " ".join([*parts, f"Even work would save up to {percent(balance.idle_share)}."])
+    if parts:
+        return " ".join([*parts, f"Even work would save up to {percent(balance.idle_share)}."])
+    gaps = f", but held no warp for {percent(balance.idle_share)} of the time" * (balance.idle_share >= _SHORTEST_TAIL)
+    return f"The {balance.sm_count} SMs finished together at {duration(balance.duration_ns)}{gaps}."

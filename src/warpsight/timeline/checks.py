@@ -18,6 +18,7 @@ from warpsight.wording import count, listing
 
 HOW_TO_RECORD = "Record with ncu 2026.1 or later and --section PmSampling, which --set full includes."
 _MOST_SMS = 4096
+_FIRST_CHIP = (8, 6)
 
 
 class SmRecords(NamedTuple):
@@ -27,7 +28,6 @@ class SmRecords(NamedTuple):
     offsets: list[int]
     """The samples of interval `i` are those from `offsets[i]` up to `offsets[i + 1]`."""
     samples: bytes
-    dropped: bool
 
 
 class Checked(NamedTuple):
@@ -40,6 +40,8 @@ class Checked(NamedTuple):
     reasons: Mapping[int, str]
     """The name of each stall code that occurs."""
     dropped: bool
+    dropped_sms: tuple[int, ...]
+    """The SMs that ncu says lost samples."""
     notes: tuple[str, ...]
 
 
@@ -58,22 +60,31 @@ def checked_samples(launch: LaunchRecord) -> Checked:
             return _check(launch, stream)
         except _Mismatch as mismatch:
             problems.append(str(mismatch))
+    raise refusal(launch, problems[0])
+
+
+def refusal(launch: LaunchRecord, problem: str) -> ReadError:
+    """The error for samples that fail a check. It names what a report of the problem needs."""
     device = launch.device
     chip = device.name or "an unnamed GPU"
     if device.compute_capability:
         chip += " (compute capability {}.{})".format(*device.compute_capability)
-    raise ReadError(
-        f"The per-SM samples of launch {launch.index} fail their check: {problems[0]}. They were recorded by ncu "
+    return ReadError(
+        f"The per-SM samples of launch {launch.index} fail their check: {problem}. They were recorded by ncu "
         f"{launch.session.ncu_version or 'of unknown version'} on {chip}. The report is damaged or its sample layout "
         "is new, so they are not shown."
     )
 
 
 def _why_none(launch: LaunchRecord) -> str:
-    if _totals(launch):
-        return "It ended before one was taken. Sample more densely, with --warp-samples-per-interval 32."
+    if layout.DROPPED in launch.metrics.names():
+        return (
+            "ncu kept none: a launch of under about 3 µs yields none, nor does too small a --pm-sampling-buffer-size."
+        )
     if "--disable-pm-warp-sampling" in (launch.session.ncu_command or ""):
         return "Record again without --disable-pm-warp-sampling."
+    if (launch.device.compute_capability or _FIRST_CHIP) < _FIRST_CHIP:
+        return "ncu takes them on compute capability {}.{} and later.".format(*_FIRST_CHIP)
     return HOW_TO_RECORD
 
 
@@ -83,18 +94,12 @@ def _check(launch: LaunchRecord, stream: SmSampleStream) -> Checked:
     for block in blocks:
         if len(block.samples) % layout.RECORD or len(block.timestamps) % layout.RECORD or not block.timestamps:
             raise _Mismatch(f"the records of SM {block.sm} are not {layout.RECORD} bytes each")
-    reasons, notes = _name_codes(_column(blocks, layout.STALL_BYTE), _totals(launch))
-    if _column(blocks, layout.NOT_ISSUED_BYTE).translate(None, b"\0\1"):
-        raise _Mismatch("the issue flag is neither 0 nor 1")
-    if _column(blocks, layout.SLOT_BYTE).translate(None, bytes(range(layout.SLOTS))):
-        raise _Mismatch(f"a warp slot is beyond {layout.SLOTS - 1}")
+    codes = b"".join([block.samples[layout.STALL_BYTE :: layout.RECORD] for block in blocks])
+    reasons, notes = _name_codes(codes, _totals(launch))
     stamps, sms = _intervals(blocks)
-    dropped = any(block.dropped for block in stream.blocks) or bool(Lookup(launch).peek(layout.DROPPED))
-    return Checked(sm_count, stamps, sms, reasons, dropped, notes)
-
-
-def _column(blocks: list[SmSampleBlock], byte: int) -> bytes:
-    return b"".join([block.samples[byte :: layout.RECORD] for block in blocks])
+    lossy = tuple(sorted(block.sm for block in stream.blocks if block.dropped))
+    dropped = bool(lossy or Lookup(launch).peek(layout.DROPPED))
+    return Checked(sm_count, stamps, sms, reasons, dropped, lossy, notes)
 
 
 def _sm_count(launch: LaunchRecord, sms: list[int]) -> int:
@@ -171,7 +176,7 @@ def _intervals(blocks: list[SmSampleBlock]) -> tuple[list[int], tuple[SmRecords,
     first = min(bisect_right(offsets, 0) for offsets in tables) - 1
     last = max(bisect_left(offsets, offsets[-1]) for offsets in tables)
     sms = tuple(
-        SmRecords(block.sm, offsets[first : last + 1], block.samples, bool(block.dropped))
+        SmRecords(block.sm, offsets[first : last + 1], block.samples)
         for block, offsets in zip(blocks, tables, strict=True)
     )
     return stamps[first : last + 1], sms

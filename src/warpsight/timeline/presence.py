@@ -12,9 +12,9 @@ from warpsight.timeline.checks import Checked, SmRecords
 Run = tuple[int, int]
 """Sampling intervals from the first number up to the second."""
 
-# The sampler visits an SM's four schedulers in turn and delivers up to four samples at a time. So an SM with a single
-# warp can be silent for this many visits.
-_SILENT_VISITS = 16
+# The sampler visits in turn those of an SM's schedulers that hold a warp, and delivers three or four samples at a
+# time. So a scheduler can miss one delivery, but not two.
+_SILENT_VISITS = 8
 
 
 def longest_silence(checked: Checked) -> int:

@@ -1,0 +1,39 @@
+"""What did each SM and warp scheduler do, and when?"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from warpsight.api.launch import Launch, record_of
+from warpsight.api.report import Report, records_of
+
+if TYPE_CHECKING:
+    from warpsight.timeline.activity import SmActivity
+
+
+def sm_activity(
+    source: Report | Launch,
+    *,
+    sms: Iterable[int] | None = None,
+    start_ns: float | None = None,
+    end_ns: float | None = None,
+    by: str | None = None,
+    show: str | None = None,
+    bins: int | None = None,
+    longest: bool = False,
+    with_samples: bool = False,
+) -> SmActivity:
+    """A map of SMs against time and its reading, for each launch or only for the `longest`.
+
+    `sms`, `start_ns` and `end_ns` zoom in. Rows are `by` "sm" or "scheduler", and cells `show` "issue", "warps" or
+    "stall". `with_samples` puts every sample in the JSON. A launch without per-SM samples gets its whole-GPU series
+    and the spread between its SMs. Raises MissingDataError when there is nothing to show, and ReadError when samples
+    fail their check.
+    """
+    from warpsight.timeline.activity import Zoom, activity_of, most_telling
+
+    records = [record_of(source)] if isinstance(source, Launch) else records_of(source)
+    zoom = Zoom(None if sms is None else tuple(sms), start_ns, end_ns, by, show, bins)
+    chosen = [most_telling(records)] if longest and records else records
+    return activity_of(chosen, zoom, chosen_from=len(records), with_samples=with_samples)

@@ -1,0 +1,108 @@
+"""What each SM and warp scheduler did over time: a heat map and its reading.
+
+Per-SM samples need ncu 2026.1 or later with --section PmSampling (part of
+--set full). Older reports get the whole-GPU series and the spread between SMs.
+Of several launches the longest is drawn; -v draws all, with a row for every SM.
+csv and parquet list one launch's samples; perfetto opens in ui.perfetto.dev.
+"""
+
+from __future__ import annotations
+
+import argparse
+import re
+
+from warpsight.api.report import Report
+from warpsight.api.sm import sm_activity
+from warpsight.cli.inputs import add_input, read_input
+from warpsight.cli.output import add_output, emit, format_of, tell, write
+from warpsight.errors import UsageError
+from warpsight.wording import ranges
+
+EXAMPLES = (
+    "warpsight sm report.ncu-rep",
+    "warpsight sm report.ncu-rep --launch 1 --from 130us --show stall",
+    "warpsight sm report.ncu-rep --launch 1 --sms 0-3 --by scheduler",
+    "warpsight sm report.ncu-rep --launch 1 -o samples.csv",
+    "warpsight sm report.ncu-rep --launch 1 -o launch.pftrace",
+)
+
+_EXPORTS = ("csv", "parquet", "perfetto")
+_TRACE_ENDINGS = (".pftrace", ".perfetto-trace")
+_NANOSECONDS = {"ns": 1, "us": 1e3, "µs": 1e3, "μs": 1e3, "ms": 1e6, "s": 1e9}
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_input(parser)
+    zoom = parser.add_argument_group("zooming in")
+    zoom.add_argument("--sms", "--sm", type=_sms, metavar="LIST", help="only these SMs, such as 0-7,12")
+    zoom.add_argument("--from", dest="start", type=_time, metavar="TIME", help="after the first sample, such as 40us")
+    zoom.add_argument("--to", dest="end", type=_time, metavar="TIME", help="in ns, us, ms or s")
+    look = parser.add_argument_group("the map")
+    look.add_argument("--by", choices=("sm", "scheduler"), help="what a row is; default: sm, unless very few ran")
+    look.add_argument(
+        "--show",
+        choices=("issue", "warps", "stall"),
+        help="how often a row issued (the usual default), whether it held warps, or their commonest state",
+    )
+    look.add_argument("--bins", type=int, metavar="N", help="steps of time; default: as many as the samples can fill")
+    look.add_argument("--samples", action="store_true", help="with json: every sample as well")
+    add_output(parser, ("text", "markdown", "json", "html", *_EXPORTS))
+
+
+def run(args: argparse.Namespace) -> int:
+    if not args.format and (args.output or "").lower().endswith(_TRACE_ENDINGS):
+        args.format = "perfetto"
+    format = format_of(args)
+    report = read_input(args)
+    if format in _EXPORTS and len(report) > 1:
+        indices = ranges(launch.index for launch in report)
+        raise UsageError(f"The {format} format holds one launch. Give one file, and --launch N, one of {indices}.")
+    if format in ("csv", "parquet"):
+        _export_samples(report, format, args)
+        return 0
+    activity = sm_activity(
+        report,
+        sms=args.sms,
+        start_ns=args.start,
+        end_ns=args.end,
+        by=args.by,
+        show=args.show,
+        bins=args.bins,
+        longest=not (args.launch or args.verbose or format == "json"),
+        with_samples=args.samples,
+    )
+    if format == "perfetto":
+        from warpsight.render.perfetto import to_perfetto
+
+        write(to_perfetto(activity.launches[0]), args)
+        for note in activity.launches[0].notes:
+            tell(f"note: {note}")
+    else:
+        emit(activity, args)
+    return 0
+
+
+def _export_samples(report: Report, format: str, args: argparse.Namespace) -> None:
+    from warpsight.render.samples import samples_csv, samples_parquet
+
+    timeline = report[0].timeline().select(args.sms, args.start, args.end)
+    for note in ("ncu dropped some samples of this launch.",) * timeline.dropped + timeline.notes:
+        tell(f"warning: {note}")
+    write(samples_csv(timeline) if format == "csv" else samples_parquet(timeline), args)
+
+
+def _time(text: str) -> float:
+    match = re.fullmatch(r"(\d+\.?\d*|\.\d+) *([a-zµμ]*)", text.strip())
+    if not match or (match[2] not in _NANOSECONDS and (match[2] or float(match[1]))):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a time. Give a number and ns, us, ms or s, such as 40us")
+    return float(match[1]) * _NANOSECONDS.get(match[2], 0)
+
+
+def _sms(text: str) -> list[int]:
+    sms: list[int] = []
+    for part in text.split(","):
+        match = re.fullmatch(r"(\d{1,4})(?:-(\d{1,4}))?", part.strip())
+        if not match or int(match[1]) > int(match[2] or match[1]):
+            raise argparse.ArgumentTypeError(f"{text!r} is not a list of SMs, such as 0-7,12")
+        sms += range(int(match[1]), int(match[2] or match[1]) + 1)
+    return sms

@@ -1,0 +1,54 @@
+"""Warp samples as CSV and Parquet, one row a sample."""
+
+from __future__ import annotations
+
+import json
+
+import numpy as np
+
+from warpsight.errors import UsageError
+from warpsight.render.data import SCHEMA, to_csv
+from warpsight.timeline.layout import SCHEDULERS
+from warpsight.timeline.phases import instructions
+from warpsight.timeline.samples import Timeline
+
+COLUMNS = ("sm", "smsp", "time_ns", "pc", "stall", "issued")
+_ROWS_AT_A_TIME = 1 << 17
+
+
+def samples_csv(timeline: Timeline) -> str:
+    """Few values recur in many rows, so each is formatted once and the rows are joined from those pieces."""
+    addresses, instruction = instructions(timeline)
+    units = [f"{sm},{smsp}," for sm in range(timeline.sms[-1] + 1) for smsp in range(SCHEDULERS)]
+    endings = [to_csv([(reason, issued)]) for reason in timeline.reasons for issued in (0, 1)]
+    pieces = [
+        (np.array(texts, dtype=object), choice)
+        for texts, choice in (
+            (units, timeline.sm * SCHEDULERS + timeline.smsp),
+            ([f"{time}," for time in timeline.edges_ns.tolist()], timeline.interval),
+            ([f"{address}," for address in addresses.tolist()], instruction),
+            (endings, timeline.stall_index.astype(np.int32) * 2 + timeline.issued),
+        )
+    ]
+    parts = [to_csv([COLUMNS])]
+    for first in range(0, len(timeline), _ROWS_AT_A_TIME):
+        cells = np.column_stack([texts[choice[first : first + _ROWS_AT_A_TIME]] for texts, choice in pieces])
+        parts.append("".join(cells.ravel().tolist()))
+    return "".join(parts)
+
+
+def samples_parquet(timeline: Timeline) -> bytes:
+    """The columns of the CSV, and `warp`. The metadata key `warpsight` has the layout's version and every SM."""
+    try:
+        import pyarrow
+        import pyarrow.parquet
+    except ImportError as error:
+        raise UsageError("Parquet needs pyarrow. Install it: pip install 'warpsight[pandas]'") from error
+    reasons = pyarrow.array(timeline.reasons, pyarrow.string())
+    stall = pyarrow.DictionaryArray.from_arrays(timeline.stall_index.astype(np.int16), reasons)
+    arrays = {name: stall if name == "stall" else getattr(timeline, name) for name in (*COLUMNS, "warp")}
+    about = {"schema": SCHEMA, "sms": timeline.sms, "interval_ns": timeline.interval_ns, "dropped": timeline.dropped}
+    table = pyarrow.table(arrays, metadata={"warpsight": json.dumps(about)})
+    sink = pyarrow.BufferOutputStream()
+    pyarrow.parquet.write_table(table, sink, compression="zstd")
+    return bytes(sink.getvalue())

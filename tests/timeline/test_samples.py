@@ -1,0 +1,192 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from support import DATA, H200, ROOT, made_up, needs_shared, record, report
+
+from warpsight import MissingDataError, ReadError, UsageError
+from warpsight.model import Instances
+from warpsight.timeline import layout, read_timeline
+from warpsight.timeline.balance import sm_balance
+
+SHAPES = ROOT / "examples" / "timeline" / "shapes.ncu-repz"
+STRAGGLER, SMALL_GRID, PARTIAL_WAVE, UNEVEN, TWO_PHASES, STAIRCASE = range(6)
+
+
+def poke(byte, change):
+    """Rewrites one byte of every sample."""
+
+    def edit(block):
+        samples = bytearray(block.samples)
+        samples[byte::16] = bytes(map(change, samples[byte::16]))
+        return block._replace(samples=bytes(samples))
+
+    return edit
+
+
+def test_arrays_agree_with_the_reports_own_totals():
+    launch = report(SHAPES)[TWO_PHASES]
+    timeline = launch.timeline()
+    assert {len(column) for column in timeline.columns().values()} == {len(timeline)}
+    assert "long_scoreboard" in timeline.reasons
+    for reason in timeline.reasons:
+        assert (timeline.stall == reason).sum() == launch[layout.TOTAL_PREFIX + reason]
+    assert timeline.issued[timeline.stall == "selected"].all()
+    assert timeline.time_ns.min() == 0
+    assert timeline.edges_ns[-1] == pytest.approx(launch.duration_ns, rel=0.05)
+    with pytest.raises(ValueError, match="read-only"):
+        timeline.sm[0] = 1
+
+
+def test_the_slot_is_warpid_and_the_scheduler_its_remainder():
+    timeline = report(SHAPES)[STAIRCASE].timeline()
+    ends = np.array([timeline.time_ns[timeline.warp == slot].max() for slot in range(16)])
+    assert ends == pytest.approx(ends[-1] * np.arange(1, 17) / 16, abs=4000)
+    assert (timeline.smsp == timeline.warp % 4).all()
+
+
+def test_an_sm_that_ran_nothing_keeps_its_row():
+    timeline = report(SHAPES)[SMALL_GRID].timeline()
+    bins = timeline.bins(10)
+    idle = list(timeline.idle_sms)
+    assert (len(idle), bins.issue.shape) == (99, (132, 10))
+    assert not bins.presence[idle].any() and not bins.issue[idle].any() and not bins.sparse[idle].any()
+    assert np.isnan(bins.stall_mix[idle]).all()
+    assert bins.samples.sum() == len(timeline)
+
+
+def test_an_sms_issue_rate_counts_its_empty_schedulers():
+    timeline = report(SHAPES)[UNEVEN].timeline().select(start_ns=25_000, end_ns=50_000)
+    schedulers = timeline.bins(1, by="scheduler").issue.reshape(-1, 4).mean(axis=0)
+    assert schedulers == pytest.approx([0, 0, 0.26, 0], abs=0.02)
+    assert timeline.bins(1).issue.mean() == pytest.approx(schedulers[2] / 4)
+
+
+def test_select_keeps_the_time_origin_and_rejects_what_is_not_there():
+    whole = report(SHAPES)[STRAGGLER].timeline()
+    late = whole.select(range(20), start_ns=60_000)
+    assert set(late.sm.tolist()) == {5, 17, 18}
+    assert 58_000 < late.time_ns.min() <= 60_000
+    assert len(late.idle_sms) == 17
+    assert whole.select([0], start_ns=60_000).bins().samples.sum() == 0
+    for wrong in ({"sms": [132]}, {"sms": []}, {"start_ns": 1e9}, {"start_ns": 9, "end_ns": 3}):
+        with pytest.raises(UsageError):
+            whole.select(**wrong)
+    for wrong in ({"count": 0}, {"by": "warp"}, {"bin_ns": -1}, {"count": 2, "bin_ns": 5}):
+        with pytest.raises(UsageError):
+            whole.bins(**wrong)
+
+
+def test_thin_bins_are_flagged_and_default_bins_are_not_thin():
+    timeline = report(DATA / "timeline" / "sparse.ncu-repz")[0].timeline()
+    finest = timeline.bins(10_000)
+    assert finest.sparse[5].mean() > 0.9
+    assert np.isnan(finest.issue[5]).any()
+    assert timeline.bins().sparse.mean() < 0.02
+
+
+@pytest.mark.parametrize(
+    ("change", "problem"),
+    [
+        (lambda block: block._replace(samples=block.samples[:-4]), "not 16 bytes"),
+        (lambda block: block._replace(timestamps=block.timestamps[:-8]), "not 16 bytes"),
+        (lambda block: block._replace(samples=block.samples + block.samples[:16]), "the report counts"),
+        (lambda block: block._replace(timestamps=block.timestamps[::-1]), "in order"),
+        (lambda block: block._replace(sm=block.sm // 2), "listed twice"),
+        (lambda block: block._replace(sm=block.sm + 4_000_000), "has no SM"),
+        (poke(13, lambda code: {7: 8, 8: 7}.get(code, code)), "read as wait"),
+        (lambda block: poke(13, lambda code: 40 + block.sm % 2 if code == 8 else code)(block), "match no stall"),
+        (poke(14, lambda flag: flag + 2), "issue flag"),
+        (poke(14, lambda flag: 1 - flag), "flagged as not issued"),
+        (poke(12, lambda slot: slot + 64), "warp slot"),
+        (lambda block: block._replace(samples=block.samples[160:] + block.samples[:160]), "other intervals"),
+    ],
+)
+def test_a_layout_that_does_not_check_out_is_refused(edited, change, problem):
+    with pytest.raises(ReadError, match=rf"{problem}.*ncu 2026\.1.*H200 \(compute capability 9\.0\)"):
+        read_timeline(edited(change))
+
+
+def test_samples_without_totals_are_refused(edited):
+    launch = edited(without=[layout.TOTAL_PREFIX])
+    with pytest.raises(ReadError, match="no totals"):
+        read_timeline(launch)
+    assert sm_balance(launch) is None
+
+
+def test_an_unfamiliar_code_is_named_from_the_totals(edited):
+    timeline = read_timeline(edited(poke(13, lambda code: 77 if code == 8 else code)))
+    assert (timeline.stall == report(SHAPES)[STRAGGLER].timeline().stall).all()
+
+
+def test_codes_with_equal_totals_stay_unnamed(edited):
+    waits = report(SHAPES)[STRAGGLER][layout.TOTAL_PREFIX + "wait"]
+    codes = iter([70, 71])
+    totals = {"wait": waits - 2, "membar": 1, "misc": 1}
+    launch = edited(
+        poke(13, lambda code: next(codes, 8) if code == 8 else code),
+        values={layout.TOTAL_PREFIX + reason: total for reason, total in totals.items()},
+        instances={layout.TOTAL_PREFIX + "wait": None},
+    )
+    timeline = read_timeline(launch)
+    assert {"code_70", "code_71"} < set(timeline.reasons)
+    assert "membar or misc" in timeline.notes[0]
+
+
+def test_dropped_samples_are_flagged_where_they_happened(edited):
+    series = record(SHAPES).metrics.instances(layout.DROPPED)
+    origin = report(SHAPES)[STRAGGLER].timeline().origin_ns
+    marks = Instances(series.ids, [float(stamp == origin) for stamp in series.ids])
+    launch = edited(
+        lambda block: block._replace(dropped=b"\1" * 16 * (block.sm == 9)), instances={layout.DROPPED: marks}
+    )
+    assert np.argwhere(read_timeline(launch).bins(10).dropped).tolist() == [[9, 0]]
+    assert sm_balance(launch) is None
+    assert read_timeline(edited(values={layout.DROPPED: 3})).bins(10).dropped.all()
+
+
+def test_a_launch_without_samples_says_how_to_get_them():
+    with pytest.raises(MissingDataError, match=r"2026\.1.*PmSampling"):
+        read_timeline(made_up({}))
+    with pytest.raises(MissingDataError, match=r"8\.6"):
+        read_timeline(made_up({}, capability=(8, 0)))
+    assert sm_balance(made_up({})) is None
+
+
+def test_balance_names_stragglers_idle_sms_and_tails():
+    straggler, small, partial, even = (
+        sm_balance(record(SHAPES, index)) for index in (STRAGGLER, SMALL_GRID, PARTIAL_WAVE, UNEVEN)
+    )
+    assert (straggler.stragglers, straggler.idle) == ((5, 17, 18), ())
+    assert straggler.tail_share == pytest.approx(3 / 4, abs=0.02)
+    assert straggler.idle_share == pytest.approx(3 / 4 * 129 / 132, abs=0.02)
+    assert "SMs 5, 17-18" in straggler.sentence
+    assert (len(small.idle), small.stragglers, small.tail_start_ns) == (99, (), None)
+    assert small.idle_share == pytest.approx(3 / 4, abs=0.01)
+    assert len(partial.stragglers) == 132 // 6
+    assert partial.tail_share == pytest.approx(1 / 3, abs=0.02)
+    assert (even.idle, even.stragglers, even.tail_share) == ((), (), 0)
+    assert even.idle_share < 0.01
+
+
+def test_sparse_sampling_is_not_mistaken_for_idleness():
+    balance = sm_balance(record(DATA / "timeline" / "sparse.ncu-repz"))
+    assert balance.stragglers == (5, 17, 18)
+    assert balance.idle_share == pytest.approx(0.73, abs=0.05)
+
+
+def test_balance_needs_no_numpy():
+    program = (
+        "import sys, warpsight; from warpsight.timeline.balance import sm_balance;"
+        "assert sm_balance(warpsight.load(sys.argv[1])[0]._record); assert 'numpy' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", program, str(SHAPES)], check=True)
+
+
+@needs_shared
+@pytest.mark.parametrize("index", [0, 1])
+def test_every_cell_of_the_played_pattern_comes_back(index):
+    issue = report(H200 / "smsp_pattern.ncu-repz")[index].timeline().bins(by="scheduler", bin_ns=100_000).issue
+    played = [[(row + 1) * 2654435761 >> 8 + frame & 1 for frame in range(8)] for row in range(528)]
+    assert ((issue[:, :8] > 0.3) == np.array(played, bool)).sum() == 4224
