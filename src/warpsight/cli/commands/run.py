@@ -1,0 +1,52 @@
+"""Profile a program with ncu, save the report, and analyze it.
+
+The report goes to ncu-reports/reportN.ncu-rep. The program's output goes to
+stderr, and the analysis to stdout.
+"""
+
+from __future__ import annotations
+
+import argparse
+
+from warpsight.api.report import report_of
+from warpsight.cli.output import add_output, emit, tell
+from warpsight.cli.profiling import add_profiling, options_of
+from warpsight.collect.numbering import EXTENSIONS
+from warpsight.errors import UsageError
+
+TAKES_PROGRAM = True
+EXAMPLES = (
+    "warpsight run -- ./transpose",
+    "warpsight run --preset diagnose --kernel regex:matmul --count 1 -- python train.py",
+    "warpsight run --region --timeout 600 -- torchrun --nproc-per-node 2 train.py",
+)
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "warpsight run [options] -- COMMAND [ARGUMENT ...]"
+    parser.add_argument("command", nargs="*", help=argparse.SUPPRESS)
+    parser.add_argument("--report", metavar="PATH", help="save the ncu report here; it must not exist")
+    add_profiling(parser, "full")
+    add_output(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from warpsight.collect.console import shown_path
+    from warpsight.collect.process import INTERRUPT
+    from warpsight.collect.run import raise_failure, run_program
+
+    # Without the `--`, options of the program could be taken for ours.
+    if args.command or not args.program:
+        raise UsageError("Put the program after --, as in: warpsight run -- python train.py")
+    if not args.report and (args.output or "").endswith(EXTENSIONS):  # -o as ncu has it
+        args.report, args.output = args.output, None
+    recording = run_program(args.program, options_of(args, args.report))
+    if recording.profile and recording.stopped != INTERRUPT:
+        report = report_of([recording.profile])
+        for warning in report.warnings:
+            tell(f"warning: {warning}")
+        emit(report.metrics() if args.preset == "key" else report.diagnose(), args)
+        if args.preset == "timeline":
+            tell(f"For the timeline: warpsight sm {shown_path(report.report_path)}")
+    raise_failure(recording, quote=args.quiet)
+    return 0

@@ -1,0 +1,145 @@
+"""Writing a call to a file, in the calling process."""
+
+from __future__ import annotations
+
+import ast
+import inspect
+import linecache
+import marshal
+import os
+import pickle
+import sys
+from contextlib import suppress
+from types import CodeType, FunctionType, ModuleType
+from typing import IO, Any
+
+import cloudpickle
+
+from warpsight.collect.calls import child, home, unpack
+from warpsight.errors import UsageError
+
+_WRAPPED = ("fn", "__wrapped__", "py_func")
+_DEEPEST_WRAPPING = 8
+
+
+def child_command(job: str, module: str, *arguments: str) -> list[str]:
+    """The command that calls `module.main(job, *arguments)` with this process's import path."""
+    return [sys.executable, child.__file__, job, module, *arguments]
+
+
+def write_job(path: str, func: object, payload: object) -> None:
+    """Save `payload`, which holds `func`, with what a new process needs to rebuild it."""
+    script, namespace = home.running_script(func) or (None, {})
+    defined = set(home.bound_names(home.prelude(script))) if script else set()
+    rebuilt = {name: namespace[name] for name in defined if name in namespace}
+    by_name = {id(value): name for name, value in rebuilt.items() if _is_definition(value, namespace)}
+    module = sys.modules.get(script.name) if script and script.name != "__main__" else None
+    if module:
+        cloudpickle.register_pickle_by_value(module)
+    try:
+        if _write(path, payload, script, namespace, by_name):
+            with open(os.devnull, "wb") as nowhere:
+                for name, value in rebuilt.items():
+                    if not inspect.isfunction(value) and _Pickler(nowhere, namespace, by_name).refusal(value):
+                        by_name[id(value)] = name
+            if refusal := _write(path, payload, script, namespace, by_name):
+                raise UsageError(
+                    f"{home.name_of(func)} runs in a new process, and something that it uses cannot be sent there "
+                    f"({refusal}). Create that object inside the function, or at the top of a script or module."
+                )
+    finally:
+        if module:
+            cloudpickle.unregister_pickle_by_value(module)
+
+
+def _write(
+    path: str, payload: object, script: home.Script | None, namespace: dict[str, Any], by_name: dict[int, str]
+) -> str | None:
+    files = {name: vars(one).get("__file__") for name, one in list(sys.modules.items()) if type(one) is ModuleType}
+    with open(path, "wb") as file:
+        pickle.dump([os.path.abspath(entry) for entry in sys.path], file)
+        pickle.dump(unpack.Surroundings(sys.argv, script, files, _torch_settings()), file)
+        return _Pickler(file, namespace, by_name).refusal(payload)
+
+
+def _torch_settings() -> dict[str, object]:
+    """Global switches that change which kernels PyTorch launches, by the function that sets each."""
+    settings: dict[str, object] = {}
+    for name in ("float32_matmul_precision", "default_dtype", "default_device", "grad_enabled"):
+        with suppress(KeyError, AttributeError, RuntimeError):
+            torch = sys.modules["torch"]
+            value = getattr(torch, f"{'is' if name == 'grad_enabled' else 'get'}_{name}")()
+            if str(value) != "cpu":
+                settings[f"set_{name}"] = value
+    return settings
+
+
+def _is_definition(value: object, namespace: dict[str, Any]) -> bool:
+    """A class or a decorated function of the script. Kernel compilers read their source, and they hold locks."""
+    if isinstance(value, type):
+        return bool(value.__module__ == namespace["__name__"])
+    inner = _decorated(value)
+    return inner is not None and inner.__globals__ is namespace
+
+
+def _decorated(value: object) -> FunctionType | None:
+    """The Python function inside a wrapper such as `triton.jit`, `cute.jit` or `torch.compile`."""
+    if isinstance(value, (type, ModuleType)):
+        return None
+    inner = None
+    for _ in range(_DEEPEST_WRAPPING):
+        attributes = getattr(value, "__dict__", None) or {}
+        if (value := next((attributes[name] for name in _WRAPPED if name in attributes), None)) is None:
+            break
+        inner = value if isinstance(value, FunctionType) else inner
+    return inner
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def __init__(self, file: IO[bytes], namespace: dict[str, Any], by_name: dict[int, str]) -> None:
+        super().__init__(file)
+        self._namespace = namespace
+        self._sent_sources: set[str] = set()
+        # The script's functions get the rebuilt script as their globals, and bring its data up to date.
+        shared = self.globals_ref[id(namespace)] = {"__name__": None}
+        self._by_name = {**by_name, id(shared): unpack.NAMESPACE}
+
+    def refusal(self, value: object) -> str | None:
+        """Write `value`, then the source of any notebook cell in it. Returns why that failed, if it did."""
+        try:
+            self.dump(value)
+            self.dump({path: linecache.getlines(path) for path in self._sent_sources})
+        except Exception as error:  # an object's own __reduce__ may raise anything
+            return f"{type(error).__name__}: {error}"
+        return None
+
+    def persistent_id(self, value: object) -> str | None:
+        return self._by_name.get(id(value))
+
+    def reducer_override(self, value: object) -> Any:
+        if isinstance(value, CodeType):  # cloudpickle may drop the file's name, which tracebacks and compilers need
+            if not os.path.exists(value.co_filename):
+                self._sent_sources.add(value.co_filename)
+            return marshal.loads, (marshal.dumps(value),)
+        inner = _decorated(value)
+        return (inner and self._reduce_decorated(value, inner)) or super().reducer_override(value)
+
+    def _reduce_decorated(self, value: object, inner: FunctionType) -> tuple[Any, ...] | None:
+        """A decorated function is imported if it can be, and else defined again from its source."""
+        names, name = inner.__globals__, inner.__name__
+        is_global = names.get(name) is value
+        module = names.get("__name__")
+        if is_global and names is not self._namespace and module != "__main__" and module in sys.modules:
+            return unpack.imported, (module, name)
+        if not is_global and (isinstance(value, FunctionType) or "<locals>" not in inner.__qualname__):
+            return None
+        try:
+            lines, first = inspect.getsourcelines(inner.__code__)
+        except OSError:
+            return None
+        if not lines[0].lstrip().startswith("@"):
+            return None
+        source = unpack.Definition(name, inner.__code__.co_filename, first, "".join(lines), inner.__code__.co_flags)
+        used = {node.id for node in ast.walk(ast.parse(source.in_place())) if isinstance(node, ast.Name)} - {name}
+        known = {**names, **inspect.getclosurevars(inner).nonlocals}
+        return unpack.defined, (source, {key: known[key] for key in used if key in known})

@@ -1,0 +1,88 @@
+"""What to profile and how."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from warpsight.errors import UsageError
+from warpsight.wording import listing
+
+PRESETS = ("key", "diagnose", "timeline", "full")
+REPLAY_MODES = ("kernel", "application", "range", "app-range")
+CACHE_CONTROLS = ("all", "none")
+CLOCK_CONTROLS = ("none", "base", "boost")
+_OUR_FLAGS = ("-o", "--export", "-i", "--import", "-f", "--force-overwrite", "--log-file", "--quiet")
+
+
+@dataclass(frozen=True, kw_only=True)
+class NcuOptions:
+    """How ncu is run. The defaults profile every kernel of every process, and leave the clocks alone."""
+
+    preset: str | None = None
+    """`key`, `diagnose`, `timeline` or `full`. The default is `full` for a run and `diagnose` for a sweep."""
+    kernel: str | None = None
+    """An exact name, or `regex:PATTERN`."""
+    nvtx: str | None = None
+    """Only launches inside this NVTX range: a name, `outer/inner`, or any of ncu's `--nvtx-include` forms."""
+    skip: int = 0
+    """Matching launches to pass over first."""
+    count: int | None = None
+    """Matching launches to profile."""
+    region: bool | None = None
+    """Only launches inside `profile_region()` or `cudaProfilerStart/Stop`. By default, yes for a marked function."""
+    replay_mode: str = "kernel"
+    cache_control: str = "all"
+    """`all` flushes the caches before each pass; `none` leaves them warm."""
+    clock_control: str = "none"
+    nccl: bool = False
+    """Profile NCCL's kernels too. They wait for their peers, and so hang under kernel replay."""
+    ncu_flags: Sequence[str] = ()
+    """Further ncu arguments. One that warpsight also sets takes its place."""
+    ncu: str | os.PathLike[str] | None = None
+    """The ncu program, or its folder."""
+    report: str | os.PathLike[str] | None = None
+    """Where to save the report, in place of `ncu-reports/reportN.ncu-rep`. It must not exist."""
+    timeout: float | None = None
+    """Seconds for the run; in a sweep, for each configuration."""
+    quiet: bool = False
+    """Show neither progress nor the program's output."""
+
+    def __post_init__(self) -> None:
+        _check_choice("preset", self.preset or PRESETS[0], PRESETS)
+        _check_choice("replay mode", self.replay_mode, REPLAY_MODES)
+        _check_choice("cache control", self.cache_control, CACHE_CONTROLS)
+        _check_choice("clock control", self.clock_control, CLOCK_CONTROLS)
+        if self.skip < 0 or (self.count is not None and self.count < 1):
+            raise UsageError("skip must be 0 or more, and count 1 or more.")
+        if self.timeout is not None and not self.timeout > 0:
+            raise UsageError("The time-out must be a positive number of seconds.")
+        if self.kernel and self.kernel.startswith("regex:"):
+            try:
+                re.compile(self.kernel.removeprefix("regex:"))
+            except re.error as error:
+                raise UsageError(f"{self.kernel!r} is not a valid regular expression: {error}.") from error
+        flags = split_words(self.ncu_flags) if isinstance(self.ncu_flags, str) else self.ncu_flags
+        object.__setattr__(self, "ncu_flags", tuple(map(str, flags)))
+        if taken := next(filter(self.has_flag, _OUR_FLAGS), None):
+            raise UsageError(f"ncu's {taken} cannot be passed on: warpsight names the report and reads ncu's output.")
+
+    def has_flag(self, *spellings: str) -> bool:
+        """Whether `ncu_flags` holds this flag, under any of its spellings."""
+        return any(flag.partition("=")[0] in spellings for flag in self.ncu_flags)
+
+
+def split_words(text: str) -> list[str]:
+    """A command line as its arguments, with a shell's quoting and none of its expansions."""
+    try:
+        return shlex.split(text.replace("\\", "\\\\") if os.name == "nt" else text)
+    except ValueError as error:
+        raise UsageError(f"Cannot split {text!r} into arguments: {error}.") from error
+
+
+def _check_choice(what: str, value: str, choices: Sequence[str]) -> None:
+    if value not in choices:
+        raise UsageError(f"There is no {what} {value!r}. Choose {listing(choices, 'or')}.")

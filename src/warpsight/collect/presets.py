@@ -1,0 +1,114 @@
+"""From a preset's name to the ncu flags that collect it on the GPUs at hand."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Collection, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
+from typing import NamedTuple
+
+from warpsight.collect.causes import machine_cause
+from warpsight.collect.locate import Ncu, ask
+from warpsight.errors import ProfilingError
+from warpsight.metrics import KEY_METRICS, recipes
+from warpsight.metrics.names import DURATION, INSTRUCTIONS
+
+Flags = tuple[tuple[str, str], ...]
+
+_SOURCE: Flags = (("--import-source", "yes"),)
+_TIMELINE_SECTIONS = ("PmSampling", "SpeedOfLight", "LaunchStats")
+# Metrics that are no hardware counters, by the section that collects them in every version of ncu.
+_SECTIONS = (
+    (r"device__|profiler__", ""),
+    (r"launch__occupancy_|(sm|smsp)__maximum_warps", "Occupancy"),
+    (r"launch__", "LaunchStats"),
+    (r"(derived__)?memory_|(thread_)?inst_executed(_true)?$|smsp__pcsamp_|derived__avg_thread", "SourceCounters"),
+    (r"sass__inst_executed_per_opcode$", "InstructionStats"),
+)
+_LISTED = re.compile(r"^([A-Za-z][\w.]*)(?: {2,}(.*))?$")
+
+
+class Offer(NamedTuple):
+    """What ncu can collect on every GPU that it sees."""
+
+    counters: frozenset[str]
+    """Base names, which take a suffix."""
+    whole: frozenset[str]
+    """Names from patched SASS, which take none."""
+
+
+def preset_flags(preset: str, ncu: Ncu) -> Flags:
+    if preset == "full":
+        return (("--set", "full"), *_SOURCE)
+    if preset == "timeline":
+        return (*(("--section", section) for section in _TIMELINE_SECTIONS), *_SOURCE)
+    offer = query(ncu.path, os.environ.get("CUDA_VISIBLE_DEVICES"))
+    return metric_flags(wanted_by(preset, offer), offer) + (_SOURCE if preset == "diagnose" else ())
+
+
+def wanted_by(preset: str, offer: Offer | None) -> list[str]:
+    """The metrics of `key` or `diagnose`, by the names that the analyses use."""
+    if preset == "key":
+        return [DURATION, *KEY_METRICS]
+    from warpsight.diagnose import metrics_read
+
+    # The roofline reads whichever counts of tensor operations the chip has.
+    operations = [name for name in offer.counters if name.startswith("sm__ops_path_tensor_")] if offer else []
+    rates = (name + suffix for name in operations for suffix in (".sum", ".sum.peak_sustained_elapsed.per_second"))
+    return sorted({DURATION, INSTRUCTIONS, *KEY_METRICS, *metrics_read(), *rates})
+
+
+def metric_flags(wanted: Iterable[str], offer: Offer | None) -> Flags:
+    """The sections and metrics that give as many of `wanted` as the GPU can. Without an offer, names go as they are."""
+    names = {found for name in wanted for found in (_collectable(name, offer, ()) if offer else (name,)) or ()}
+    sections = {_section(name) for name in names}
+    metrics = sorted(name for name in names if _section(name) is None)
+    return (*(("--section", one) for one in sorted(filter(None, sections))), ("--metrics", ",".join(metrics)))
+
+
+@lru_cache(maxsize=8)
+def query(ncu: str, visible: str | None, *chips: str) -> Offer | None:
+    """Ask ncu for the metrics of the visible GPUs, or of `chips`. None when its answer lists nothing."""
+    where = ("--chips", ",".join(chips)) if chips else ()
+    questions = (("--query-metrics",), ("--query-metrics-collection", "source"))
+    with ThreadPoolExecutor() as pool:
+        counters, whole = pool.map(lambda question: ask(ncu, *question, *where), questions)
+    if listed := _listed(counters):
+        return Offer(listed, _listed(whole))
+    if cause := machine_cause([counters]):
+        raise ProfilingError(str(cause))
+    return None
+
+
+def _listed(output: str) -> frozenset[str]:
+    """The names that are in every GPU's table. A deprecated one has a successor, which a recipe will find."""
+    tables = []
+    for table in re.split(r"^(?:Device|Chip) .*$", output, flags=re.MULTILINE):
+        rows = filter(None, (_LISTED.match(line.rstrip()) for line in table.splitlines()))
+        if names := {row[1] for row in rows if "_" in row[1] and "DEPRECATED" not in (row[2] or "")}:
+            tables.append(names)
+    return frozenset(set.intersection(*tables)) if tables else frozenset()
+
+
+def _collectable(name: str, offer: Offer, pending: tuple[str, ...]) -> Collection[str] | None:
+    """The metrics to ask for so that `name` resolves, by its first recipe that the GPU can serve."""
+    for recipe in recipes(name):
+        if all(_offered(one, offer) for one in recipe):
+            return recipe
+    for recipe in recipes(name):
+        if not {name, *pending} & set(recipe):
+            parts = [_collectable(one, offer, (*pending, name)) for one in recipe]
+            if None not in parts:
+                return [one for part in parts for one in part or ()]
+    return None
+
+
+def _offered(name: str, offer: Offer) -> bool:
+    counter, dot, _ = name.removeprefix("breakdown:").partition(".")
+    return _section(name) is not None or name in offer.whole or (bool(dot) and counter in offer.counters)
+
+
+def _section(name: str) -> str | None:
+    return next((section for pattern, section in _SECTIONS if re.match(pattern, name)), None)

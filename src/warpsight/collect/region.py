@@ -1,0 +1,101 @@
+"""Marking the part of a program that is to be profiled."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from importlib import import_module
+from typing import Any, NamedTuple
+
+from warpsight.collect import driver
+
+UNMARKED = "WARPSIGHT_WHOLE_PROGRAM"
+"""Set for a program that is profiled from its start, where a marker comes too late to keep the warm-up out."""
+
+
+class _State:
+    depth = 0
+    entered = 0
+
+
+@contextmanager
+def profile_region(name: str | None = None) -> Iterator[None]:
+    """Profile only the launches inside this block, which keeps warm-up and autotuning out.
+
+    `name` labels them with an NVTX range. Regions may follow one another or nest, and without a profiler they do
+    nothing.
+    """
+    _State.entered += 1
+    outermost = not _State.depth
+    if outermost and os.environ.get(UNMARKED):
+        warnings.warn(
+            "The whole program is being profiled. To profile only what profile_region() marks, "
+            "pass --region, or NcuOptions(region=True).",
+            stacklevel=3,
+        )
+        outermost = False
+    with muted(), nvtx_range(name):
+        if outermost:
+            driver.set_profiling(True)
+        try:
+            yield
+        finally:
+            if outermost:
+                driver.set_profiling(False)
+
+
+@contextmanager
+def muted() -> Iterator[None]:
+    """A block in which markers switch nothing."""
+    _State.depth += 1
+    try:
+        yield
+    finally:
+        _State.depth -= 1
+
+
+def regions_entered() -> int:
+    """How many marked blocks this process has entered, muted ones included."""
+    return _State.entered
+
+
+class Nvtx(NamedTuple):
+    """Start/end ranges, which unlike push/pop ones also cover other threads, such as autograd's."""
+
+    start: Callable[[str], Any]
+    end: Callable[[Any], object]
+
+
+def find_nvtx() -> Nvtx | None:
+    """NVTX from PyTorch if the program uses it, else from the `nvtx` package or the CUDA Toolkit."""
+    if "torch" in sys.modules and getattr(sys.modules["torch"].version, "cuda", None):
+        return Nvtx(sys.modules["torch"].cuda.nvtx.range_start, sys.modules["torch"].cuda.nvtx.range_end)
+    with suppress(ImportError, AttributeError):
+        package = import_module("nvtx")
+        return Nvtx(package.start_range, package.end_range)
+    for name in ("libnvtx3interop.so.1", "libnvToolsExt.so.1"):
+        with suppress(OSError, AttributeError):
+            return _from_library(ctypes.CDLL(name))
+    return None
+
+
+def _from_library(library: ctypes.CDLL) -> Nvtx:
+    library.nvtxRangeStartA.restype = ctypes.c_uint64
+    library.nvtxRangeEnd.argtypes = [ctypes.c_uint64]
+    return Nvtx(lambda label: library.nvtxRangeStartA(label.encode()), library.nvtxRangeEnd)
+
+
+@contextmanager
+def nvtx_range(name: str | None) -> Iterator[None]:
+    """An NVTX range, where there is a name and a library to open it with."""
+    nvtx = find_nvtx() if name else None
+    handle = nvtx.start(name) if nvtx and name else None
+    try:
+        yield
+    finally:
+        if nvtx:
+            nvtx.end(handle)

@@ -1,0 +1,40 @@
+"""What the profiled process tells the sweep: a line of JSON as each configuration begins and ends."""
+
+from __future__ import annotations
+
+import json
+from contextlib import suppress
+from typing import NamedTuple
+
+EXTENSION = ".jsonl"
+BEGAN, DONE, FAILED = "began", "done", "failed"
+SETUP = ""
+"""The key under which a failure to rebuild the function is told."""
+
+
+class Entry(NamedTuple):
+    key: str
+    event: str
+    error: str | None = None
+    tagged: bool = False
+    """Its launches are inside NVTX ranges that end in `tag`. If not, it is alone in its report."""
+
+
+def tag(key: str, repeat: int) -> str:
+    return f"[{key}.{repeat}]"
+
+
+def append(path: str, entry: Entry) -> None:
+    with open(path, "a", encoding="utf-8") as file:
+        file.write(json.dumps(entry._asdict()) + "\n")
+
+
+def read(path: str) -> dict[str, Entry]:
+    """The last word on each configuration."""
+    entries = {}
+    with suppress(FileNotFoundError), open(path, encoding="utf-8", errors="replace") as file:
+        for line in file:
+            with suppress(ValueError, TypeError):  # the last line may be half written
+                entry = Entry(**json.loads(line))
+                entries[entry.key] = entry
+    return entries

@@ -1,0 +1,116 @@
+"""A sweep's folder: `sweep.json` says what is swept, `rows/` has a file for each result, `reports/` ncu's output."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from warpsight.collect.numbering import new_folder, numbers
+from warpsight.collect.sweep.grid import Configuration
+from warpsight.collect.sweep.rows import PENDING, Cost, Row, pending_row
+from warpsight.errors import ReadError, UsageError
+from warpsight.files import write_output
+
+VERSION = 1
+_MANIFEST = "sweep.json"
+_PREFIX = "sweep"
+
+
+class Manifest(NamedTuple):
+    target: str
+    """The function's name, or the command template."""
+    settings: Mapping[str, Any]
+    """What must be the same for results to stand in one table."""
+    source: str | None
+    """A digest of the program's files."""
+    configurations: Sequence[Configuration]
+
+
+class Store:
+    def __init__(self, folder: str | os.PathLike[str]) -> None:
+        self.folder = os.path.abspath(folder)
+        self.reports = os.path.join(self.folder, "reports")
+
+    def manifest(self) -> Manifest:
+        path = os.path.join(self.folder, _MANIFEST)
+        if not os.path.isfile(path):
+            raise ReadError(f"{self.folder} is not a sweep's folder: it has no {_MANIFEST}.")
+        try:
+            stored = _read(path)
+            if stored["schema"] > VERSION:
+                raise ReadError(f"{path} has format {stored['schema']}, from a newer warpsight. Upgrade to read it.")
+            points = [Configuration(**one) for one in stored["configurations"]]
+            return Manifest(stored["target"], dict(stored["settings"]), stored["source"], points)
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise ReadError(f"{path} is damaged or unreadable ({type(error).__name__}: {error}).") from error
+
+    def row(self, configuration: Configuration) -> Row:
+        """The saved result. One that is missing or damaged is pending, and so will be measured."""
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            stored = _read(self._row_path(configuration.key))
+            stored["findings"] = tuple(Cost(**one) for one in stored["findings"])
+            stored["durations_ns"] = tuple(stored["durations_ns"])
+            return Row(**{name: stored[name] for name in Row._fields if name in stored})
+        return pending_row(configuration)
+
+    def save(self, row: Row) -> None:
+        members = {**row._asdict(), "metrics": dict(row.metrics), "findings": [one._asdict() for one in row.findings]}
+        del members["relative"], members["why"]  # these depend on the other rows
+        _write(self._row_path(row.key), members)
+
+    def saved_keys(self) -> set[str]:
+        return {name.removesuffix(".json") for name in os.listdir(os.path.join(self.folder, "rows"))}
+
+    def forget(self, key: str) -> None:
+        with suppress(FileNotFoundError):
+            os.remove(self._row_path(key))
+
+    def begin(self, manifest: Manifest) -> list[str]:
+        """Start a sweep here, or add to the same one. Returns what the user should know."""
+        notes = []
+        if os.path.exists(os.path.join(self.folder, _MANIFEST)):
+            before = self.manifest()
+            old, new = ({"target": one.target, **one.settings} for one in (before, manifest))
+            if changes := [f"{name} was {old.get(name)!r}" for name in new if old.get(name) != new[name]]:
+                raise UsageError(f"{self.folder} holds a different sweep: {'; '.join(changes)}. Choose a new folder.")
+            if before.source != manifest.source:
+                notes.append("The program has changed since this sweep began. Rows already measured are kept.")
+            merged = {one.key: one for one in (*before.configurations, *manifest.configurations)}
+            manifest = manifest._replace(source=before.source, configurations=list(merged.values()))
+        elif os.path.isdir(self.folder) and set(os.listdir(self.folder)) - {"rows", "reports"}:
+            raise UsageError(f"{self.folder} has other files in it. Give a sweep a new or empty folder.")
+        try:
+            os.makedirs(os.path.join(self.folder, "rows"), exist_ok=True)
+            os.makedirs(self.reports, exist_ok=True)
+        except OSError as error:
+            raise UsageError(f"Cannot write in {self.folder}: {error.strerror}.") from error
+        points = [one._asdict() for one in manifest.configurations]
+        _write(os.path.join(self.folder, _MANIFEST), {**manifest._asdict(), "configurations": points})
+        return notes
+
+    def _row_path(self, key: str) -> str:
+        return os.path.join(self.folder, "rows", f"{key}.json")
+
+
+def default_store(parent: str, manifest: Manifest) -> Store:
+    """The latest `sweepN` of the same program, grid and settings if it is unfinished, else a new one."""
+    for number in reversed(numbers(parent, _PREFIX)):
+        store = Store(os.path.join(parent, f"{_PREFIX}{number}"))
+        with suppress(ReadError):
+            if manifest.source and store.manifest() == manifest:
+                if any(store.row(one).status == PENDING for one in manifest.configurations):
+                    return store
+                break
+    return Store(new_folder(parent, _PREFIX))
+
+
+def _read(path: str) -> Any:
+    with open(path, encoding="utf-8") as file:
+        return json.load(file)
+
+
+def _write(path: str, members: Mapping[str, Any]) -> None:
+    write_output(path, json.dumps({"schema": VERSION, **members}, indent=1) + "\n")

@@ -1,0 +1,18 @@
+"""Whether this machine can profile."""
+
+from __future__ import annotations
+
+from warpsight.collect.doctor import Checkup
+from warpsight.render.document import Column, Document, Gap, Heading, Inline, Span, Style, Table
+
+_TONES = {"ok": "good", "warning": "warn", "failed": "bad", "skipped": "dim"}
+
+
+def document(checkup: Checkup, style: Style) -> Document:
+    rows: list[list[Inline]] = []
+    for check in checkup.checks:
+        rows.append([check.name, Span(check.status, _TONES[check.status]), check.detail])
+        if check.remedy:
+            rows.append(["", Span("remedy", "strong"), check.remedy])
+    verdict = Span("Ready to profile.", "good") if checkup.ready else Span("Not ready to profile.", "bad")
+    return [Heading(verdict), Gap(), Table([Column(""), Column(""), Column("", elastic=True)], rows)]

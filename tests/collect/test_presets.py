@@ -1,0 +1,80 @@
+import pytest
+from support import DEMO, made_up, report
+
+from warpsight import ProfilingError
+from warpsight.collect import presets
+from warpsight.collect.command import ncu_arguments
+from warpsight.collect.locate import find_ncu
+from warpsight.collect.options import NcuOptions
+from warpsight.diagnose import metrics_read
+from warpsight.metrics import KEY_METRICS, resolve
+from warpsight.metrics import names as m
+
+ARBITRATION = "l1tex__data_bank_conflicts_type_arbitration.sum"
+
+
+def asked(wanted, *counters):
+    return dict(presets.metric_flags(wanted, presets.Offer(frozenset(counters), frozenset())))["--metrics"].split(",")
+
+
+def test_names_follow_the_chip():
+    assert asked([m.TENSOR_ACTIVE], "sm__pipe_tensor_cycles_active_v2") == [
+        "sm__pipe_tensor_cycles_active_v2" + m.ACTIVE
+    ]
+    assert asked([m.L2_RATE], "lts__t_sectors") == ["lts__t_sectors.sum.per_second"]
+    assert asked([m.DURATION, m.DRAM_RATE], "gpu__time_duration") == [m.DURATION]
+
+
+def test_only_what_every_gpu_has_is_offered():
+    tables = "Device A\nsm__x  Counter\nsm__old  Counter  DEPRECATED: no\nsm__y  Counter\n   a_wrapped  line\n"
+    assert presets._listed(tables + "Device B\nsm__x  Counter\nsm__old  Counter\n") == {"sm__x"}
+
+
+def test_diagnose_collects_what_the_rules_read(bench, cli):
+    assert cli("run", "--preset", "diagnose", "--", *bench.program('launch("tiled")')).status == 0
+    (call,) = bench.calls
+    names, demo = call["--metrics"][0].split(","), report(DEMO)[1]
+    assert ARBITRATION in names and "SourceCounters" in call["--section"] and "--set" not in call
+    collected = made_up(dict.fromkeys(names, 1.0))
+    counters = {name for name in metrics_read() if "." in name and name in demo}
+    assert len(counters) > 50 and not {name for name in counters if resolve(collected, name) is None}
+
+
+def test_key_prints_the_eight_metrics(bench, cli):
+    outcome = cli("run", "--preset", "key", "--format", "json", "--", *bench.program('launch("tiled")'))
+    assert set(KEY_METRICS) <= set(outcome.json["launches"][0]["metrics"])
+    assert len(bench.calls[0]["--metrics"][0].split(",")) <= 10
+
+
+def test_further_metrics_join_the_presets():
+    arguments = ncu_arguments(NcuOptions(ncu_flags="--metrics=b --section S"), [("--metrics", "a"), ("--section", "T")])
+    assert arguments.count("--metrics") == 1 and "b,a" in arguments and arguments.count("--section") == 2
+
+
+@pytest.mark.parametrize(
+    ("options", "kernel"),
+    [
+        ({}, "regex:^(?!nccl).*"),
+        ({"kernel": "regex:gemm"}, "regex:gemm"),
+        ({"kernel": "regex:Reduce|x"}, "regex:^(?!nccl).*(?:Reduce|x)"),
+        ({"kernel": "regex:nccl"}, "regex:nccl"),
+        ({"nccl": True}, None),
+        ({"replay_mode": "app-range"}, None),
+    ],
+)
+def test_nccl_is_left_out_unless_asked_for(options, kernel):
+    arguments = ncu_arguments(NcuOptions(**options), [])
+    assert (arguments[arguments.index("--kernel-name") + 1] if "--kernel-name" in arguments else None) == kernel
+
+
+@pytest.mark.parametrize("chip", ["tu102", "ad102", "gb100", "gb202"])
+def test_the_real_ncu_offers_the_key_metrics(chip):
+    try:
+        offer = presets.query(find_ncu().path, None, chip)
+    except ProfilingError:
+        offer = None
+    if offer is None:
+        pytest.skip("needs an ncu that knows the chip")
+    names = dict(presets.metric_flags(presets.wanted_by("key", offer), offer))["--metrics"].split(",")
+    collected = made_up(dict.fromkeys([*names, m.REGISTERS], 1.0))
+    assert all(resolve(collected, name) for name in KEY_METRICS)
