@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ntpath
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -56,16 +56,17 @@ def producers(launch: LaunchRecord) -> tuple[Wait, ...]:
         return ()
     instructions = disassemble(launch)
     lines = {at: line_of(launch, at) for at in {at for link in found for at in (link.waiter, link.producer)}}
-    groups: dict[Hashable, list[Link]] = defaultdict(list)
+    groups: dict[tuple[Location | int, Location | None, str, str, bool], list[Link]] = defaultdict(list)
     for link in found:
+        waiter, producer = lines[link.waiter], lines[link.producer]
+        if link.kind == "wgmma" and waiter and waiter == _fence_line(launch, instructions, link.producer):
+            producer = waiter
         # Without lines, all that one instruction waits for is told together.
-        groups[lines[link.waiter] or link.waiter, lines[link.producer], link.reason, link.kind, link.operands].append(
-            link
-        )
+        groups[waiter or link.waiter, producer, link.reason, link.kind, link.operands].append(link)
     waits = []
-    for group in groups.values():
+    for (_, producer, *_), group in groups.items():
         top, share = group[0], sum(link.share for link in group)
-        waiter, producer = lines[top.waiter], lines[top.producer]
+        waiter = lines[top.waiter]
         who = _line(waiter, producer) if waiter else f"the instruction at {instructions[top.waiter].offset:#06x}"
         what = _awaited(top, waiter, producer, [instructions[link.producer] for link in group])
         sentence = f"{who} waits {percent(share)} of the time {what}"
@@ -101,6 +102,16 @@ def links(launch: LaunchRecord) -> tuple[Link, ...]:
             for (producer, operands), weight in zip(candidates, weights, strict=True):
                 found.append(Link(address, producer.address, reason, each * weight, kind_of(producer.opcode), operands))
     return tuple(sorted(found, key=lambda link: -link.share))
+
+
+def _fence_line(launch: LaunchRecord, instructions: Mapping[int, Instruction], wgmma: int) -> Location | None:
+    """The line of the fence before a wgmma.
+
+    ptxas often leaves a wgmma under whatever line was scheduled before it. One that lies between a fence and a wait
+    of the same line, as in `tl.dot`, is that line's too.
+    """
+    before = (instructions[at] for at in range(wgmma, wgmma - instructions[wgmma].offset, -16) if at in instructions)
+    return next((line_of(launch, one.address) for one in before if one.mnemonic.startswith("WARPGROUP.ARRIVE")), None)
 
 
 def _awaited(link: Link, waiter: Location | None, producer: Location | None, instructions: list[Instruction]) -> str:

@@ -37,6 +37,8 @@ class Cost(NamedTuple):
     wavefronts: float | None
     """Passes through the shared-memory banks."""
     excess_wavefronts: float | None
+    async_excess_wavefronts: float | None
+    """The part of that on cp.async, where the global side can cause it without any bank conflict."""
 
 
 class Ledger:
@@ -53,6 +55,7 @@ class Ledger:
         self._sampled = bool(counters.stalls or counters.samples)
         self._sectors = _excess(counters.sectors, counters.ideal_sectors)
         self._wavefronts = _excess(counters.wavefronts, counters.ideal_wavefronts)
+        self._async = self._wavefronts and {at: self._wavefronts.get(at, 0) for at in counters.async_copies}
 
     def cost(self, addresses: Collection[int]) -> Cost:
         counters = self._counters
@@ -80,6 +83,7 @@ class Ledger:
             total(self._sectors),
             total(counters.wavefronts),
             total(self._wavefronts),
+            total(self._async),
         )
 
 

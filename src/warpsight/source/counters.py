@@ -9,6 +9,7 @@ from warpsight.model import LaunchRecord
 
 GET_COUNTERS = "Profile with --set full, or add --section SourceCounters."
 STALLED = "smsp__pcsamp_warps_issue_stalled_"
+_GLOBAL_TO_SHARED = 20
 Column = dict[int, float]
 
 
@@ -76,6 +77,11 @@ class Counters:
     @cached_property
     def ideal_wavefronts(self) -> Column | None:
         return self._traffic("memory_l1_wavefronts_shared_ideal", "memory_ideal_l1_transactions_shared")
+
+    @cached_property
+    def async_copies(self) -> set[int]:
+        """The cp.async instructions."""
+        return {address for address, kind in self._column("memory_type").items() if kind == _GLOBAL_TO_SHARED}
 
     def _traffic(self, *names: str) -> Column | None:
         """None when it is not known by instruction. A kernel with no such access has the metric, at zero."""

@@ -1,20 +1,20 @@
-"""What is worth keeping of a cubin, and where its functions lay in memory during a launch."""
+"""What is worth keeping of a cubin: its lines and source, but not its code."""
 
 from __future__ import annotations
 
 import posixpath
-from bisect import bisect_right
+from bisect import bisect_left
 from collections.abc import Mapping
-from functools import lru_cache, partial
-from typing import NamedTuple
 
 from warpsight.errors import ReadError
-from warpsight.model import LaunchRecord, Module
+from warpsight.model import Module
 from warpsight.source.cache import Cache
-from warpsight.source.elf import Elf
-from warpsight.source.linetable import Frame, LineTable, Rows
-from warpsight.source.updates import earlier_records
+from warpsight.source.callers import lacks_callers, with_callers
+from warpsight.source.calls import call_sites
+from warpsight.source.elf import Elf, Routine
+from warpsight.source.linetable import LineTable, Rows
 
+_PTX_TABLE = ".nv_debug_line_sass"
 _NO_ROWS = Rows([], [])
 
 
@@ -29,7 +29,9 @@ class Cubin:
         self.addresses: Mapping[str, int] = {}
         self._files: Mapping[str, str] = {}
         self._table = LineTable(b"", {})
+        self._routines: Mapping[int, list[Routine]] = {}
         self._rows = Cache[Rows](64)
+        self._calls = Cache[Mapping[int, list[int]]](64)
         self._texts = Cache[list[str] | None](64)
         try:
             content = module.load()
@@ -37,17 +39,33 @@ class Cubin:
             if content.cubin:
                 elf = Elf(content.cubin)
                 self.functions = elf.functions()
-                self._table = LineTable(elf.read(".debug_line"), elf.relocations(".debug_line"))
-            elif earlier := next(iter(earlier_records(module)), None):
-                whole = _cubins.get(earlier.key, partial(Cubin, earlier))
-                self.__dict__.update(whole.__dict__, addresses={**whole.addresses, **content.functions})
-                self._files = {**whole._files, **content.files}
+                if table := elf.read(".debug_line"):
+                    self._table = LineTable(table, elf.relocations(".debug_line"))
+                    self._routines = elf.routines()
         except ReadError as error:
             self.damage = str(error).rstrip(".")
 
     def rows(self, section: int) -> Rows:
         """The lines of one code section."""
         return self._rows.get(section, lambda: self._decode(section))
+
+    def bare_routine(self, section: int, offset: int) -> Routine | None:
+        """The routine at an offset, if it is one that has no lines of its own."""
+        for routine in self._routines.get(section, ()):
+            if 0 <= offset - routine.offset < routine.size:
+                rows = self.rows(section)
+                first, end = (bisect_left(rows.offsets, at) for at in (routine.offset, routine.offset + routine.size))
+                return None if any(rows.frames[first:end]) else routine
+        return None
+
+    def calls(self, section: int) -> Mapping[int, list[int]]:
+        """The offsets of a section's calls, by the offset that they call. It may raise ReadError."""
+
+        def find() -> Mapping[int, list[int]]:
+            elf = Elf(self.module.load().cubin)
+            return call_sites(elf.content(section), elf.sm)
+
+        return self._calls.get(section, find)
 
     def source(self, path: str) -> list[str] | None:
         """The lines of a file, where the report embeds it."""
@@ -59,7 +77,10 @@ class Cubin:
 
     def _decode(self, section: int) -> Rows:
         try:
-            return self._table.rows(section)
+            rows = self._table.rows(section)
+            if lacks_callers(rows):
+                return with_callers(rows, ptx_rows(Elf(self.module.load().cubin), section), self.source)
+            return rows
         except ReadError as error:
             self.damage = str(error)
             return _NO_ROWS
@@ -73,52 +94,9 @@ class Cubin:
         return split_lines(text) if text else None
 
 
-class Function(NamedTuple):
-    """A code section at its address."""
-
-    name: str
-    start: int
-    size: int
-    section: int
-    cubin: Cubin
-
-
-class Layout:
-    """The functions of one launch's cubins whose addresses are known."""
-
-    def __init__(self, launch: LaunchRecord) -> None:
-        self.cubins = [_cubins.get(module.key, partial(Cubin, module)) for module in launch.details.modules()]
-        self.kernel: Function | None = None
-        by_start = {}
-        for cubin in self.cubins:
-            for name, start in cubin.addresses.items():
-                if start and name in cubin.functions:
-                    section, size = cubin.functions[name]
-                    by_start[start] = Function(name, start, size, section, cubin)
-            if launch.kind == "kernel" and (kernel := _kernel(launch, cubin)):
-                self.kernel = kernel
-        if kernel := self.kernel:
-            # What the launch says of itself wins: another context may have loaded the same cubin elsewhere.
-            by_start = {at: one for at, one in by_start.items() if not 0 <= at - kernel.start < kernel.size}
-            by_start[kernel.start] = kernel
-        self._starts = sorted(by_start)
-        self.functions = [by_start[start] for start in self._starts]
-
-    def function_at(self, address: int) -> Function | None:
-        position = bisect_right(self._starts, address)
-        function = self.functions[position - 1] if position else None
-        return function if function and address < function.start + function.size else None
-
-    def frame_at(self, address: int) -> Frame | None:
-        function = self.function_at(address)
-        return function.cubin.rows(function.section).at(address - function.start) if function else None
-
-    def source(self, path: str) -> list[str] | None:
-        return next(filter(None, (cubin.source(path) for cubin in self.cubins)), None)
-
-
-_cubins = Cache[Cubin](16)
-layout_of = lru_cache(maxsize=8)(Layout)
+def ptx_rows(elf: Elf, section: int) -> Rows:
+    """The PTX lines of one code section. With -lineinfo, a cubin has a second line table for them."""
+    return LineTable(elf.read(_PTX_TABLE), elf.relocations(_PTX_TABLE)).rows(section)
 
 
 def split_lines(text: str) -> list[str]:
@@ -128,22 +106,3 @@ def split_lines(text: str) -> list[str]:
 
 def _normal(path: str) -> str:
     return posixpath.normpath(path.replace("\\", "/")).lstrip("/")
-
-
-def _kernel(launch: LaunchRecord, cubin: Cubin) -> Function | None:
-    name = launch.mangled or launch.name
-    if name not in cubin.functions:
-        return None
-    section, size = cubin.functions[name]
-    try:
-        start = _first(launch, "launch__function_pcs", values=True)
-        start = start or cubin.addresses.get(name) or _first(launch, "inst_executed", values=False)
-    except ReadError:
-        start = cubin.addresses.get(name)
-    return Function(name, start, size, section, cubin) if start else None
-
-
-def _first(launch: LaunchRecord, metric: str, *, values: bool) -> int | None:
-    instances = launch.metrics.instances(metric)
-    column = () if instances is None else instances.values if values else instances.ids
-    return column[0] if column and isinstance(column[0], int) else None

@@ -17,7 +17,7 @@ from warpsight.source.opcodes import tensor_path_of
 from warpsight.source.sass import Instruction
 
 REASONS = ("long_scoreboard", "short_scoreboard", "barrier", "membar", "drain", "warpgroup_arrive", "gmma")
-_DEPBAR = re.compile(r"DEPBAR(?:\.LE SB(\d), 0x([0-9a-f]+))?,? ?(?:\{([\d,]+)\}?)?")
+_DEPBAR = re.compile(r"DEPBAR(?:\.LE SB(\d), 0x([0-9a-f]+))?,? ?(?:\{([\d,]+)\})?")
 _SCOREBOARDS = range(6)
 _BARRIERS = ("BAR.SYNC", "BAR.RED", "WARPGROUP.ARRIVE", "UCGABAR_WAIT")
 _FENCES = ("MEMBAR", "FENCE", "UCGABAR")

@@ -36,6 +36,12 @@ class Place(NamedTuple):
     offset: int
 
 
+class Routine(NamedTuple):
+    name: str
+    offset: int
+    size: int
+
+
 class Elf:
     """A cubin's section table. Everything that finds the file damaged raises ReadError."""
 
@@ -52,7 +58,7 @@ class Elf:
         if names_at >= len(rows):
             raise ReadError("its sections have no names")
         names = self._slice(*rows[names_at][2:4])
-        self.sections = [Section(string_at(names, row[0]), *row[1:]) for row in rows]
+        self.sections = [Section(_string_at(names, row[0]), *row[1:]) for row in rows]
         self._indices = {section.name: index for index, section in enumerate(self.sections)}
 
     def read(self, name: str) -> bytes:
@@ -74,17 +80,17 @@ class Elf:
             if section.name.startswith(_TEXT)
         }
 
-    def entry_points(self, section: int) -> dict[int, str]:
-        """The functions that start in a code section, by offset. Most device functions lie in their kernel's."""
+    def routines(self) -> dict[int, list[Routine]]:
+        """The functions that lie within another's code section, by that section's index."""
         table = self._of_type(_SYMTAB)
         if table is None:
             return {}
         names = self.content(self.sections[table].link)
-        return {
-            value: string_at(names, name)
-            for name, info, home, value, _ in _SYMBOL.iter_unpack(_whole(self.content(table), _SYMBOL))
-            if home == section and info & 0xF == _FUNCTION
-        }
+        found: dict[int, list[Routine]] = {}
+        for name, info, home, value, size in _SYMBOL.iter_unpack(_whole(self.content(table), _SYMBOL)):
+            if value and info & 0xF == _FUNCTION:
+                found.setdefault(home, []).append(Routine(_string_at(names, name).rpartition("$")[2], value, size))
+        return found
 
     def relocations(self, name: str) -> dict[int, Place]:
         """What each relocated field of a section points at, by the field's offset. The field's own value adds to it."""
@@ -112,7 +118,7 @@ class Elf:
         return self._data[offset : offset + size]
 
 
-def string_at(table: bytes, offset: int) -> str:
+def _string_at(table: bytes, offset: int) -> str:
     """The zero-terminated string at an offset."""
     return table[offset : table.find(b"\0", offset)].decode("utf-8", "replace")
 

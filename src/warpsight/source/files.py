@@ -9,7 +9,8 @@ from itertools import islice
 from typing import NamedTuple
 
 from warpsight.errors import UsageError
-from warpsight.source.cubin import Layout, split_lines
+from warpsight.source.cubin import split_lines
+from warpsight.source.layout import Layout
 from warpsight.source.ownership import is_own
 from warpsight.wording import listing
 

@@ -18,6 +18,7 @@ _LONG = {
     "async copy": "LDGSTS LDGDEPBAR",
     "TMA copy": "UTMALDG UTMASTG UTMAREDG UTMAPF UTMACMDFLUSH UBLKCP UBLKRED UBLKPF",
     "mbarrier": "SYNCS ARRIVES",
+    "memory fence": "MEMBAR FENCE ERRBAR CGAERRBAR",
     "cache operation": "CCTL CCTLL CCTLT UTMACCTL",
 }
 _SHORT = {
@@ -40,7 +41,6 @@ _SHORT = {
     "tensor-memory store": "STTM STT",
     "barrier": "BAR",
     "cluster barrier": "UCGABAR_WAIT UCGABAR_ARV",
-    "memory fence": "MEMBAR FENCE ERRBAR CGAERRBAR",
     "wgmma fence": "WARPGROUP",
 }
 _KINDS = {opcode: kind for kind, opcodes in (_LONG | _SHORT).items() for opcode in opcodes.split()}

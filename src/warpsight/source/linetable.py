@@ -44,6 +44,8 @@ class Rows(NamedTuple):
 
     offsets: list[int]
     frames: list[Frame | None]
+    inferred: bool = False
+    """Some callers were worked out, rather than recorded by the compiler."""
 
     def at(self, offset: int) -> Frame | None:
         position = bisect_right(self.offsets, offset)

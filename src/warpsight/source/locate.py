@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 from warpsight.model import LaunchRecord, Location
-from warpsight.source.cubin import Layout, layout_of
+from warpsight.source.layout import Layout, layout_of
 from warpsight.source.ownership import own_frame
 
 GET_LINES = (
@@ -21,7 +21,7 @@ def hot_lines(launch: LaunchRecord, weights: Mapping[int, float], limit: int = 5
 
     `weights` is keyed by absolute instruction address. A line's `share` is its part of all positive weights.
     """
-    positive = {address: weight for address, weight in weights.items() if weight > 0}
+    positive = {address: weight for address, weight in weights.items() if weight and weight > 0}
     if not positive:
         return ()
     layout = layout_of(launch)

@@ -16,8 +16,8 @@ from warpsight.model.labels import full_name, short_names
 from warpsight.source.blame import Link, Wait, links, producers
 from warpsight.source.cost import Cost, Ledger
 from warpsight.source.counters import GET_COUNTERS, Counters, counters_of
-from warpsight.source.cubin import Layout, layout_of
 from warpsight.source.files import SourceFile, SourceFolder, source_files
+from warpsight.source.layout import Layout, layout_of
 from warpsight.source.locate import frames_of, missing_lines_hint
 from warpsight.source.opcodes import OpcodeMix, mix_of, opcode_mix
 from warpsight.source.ownership import own_frame
@@ -49,7 +49,10 @@ class SassLine(NamedTuple):
     line: int | None
     """With `file`, the user's line that it is charged to."""
     frames: tuple[tuple[str, int], ...]
-    """File and line of the instruction itself and of each call that it was inlined at, innermost first."""
+    """File and line of the instruction itself and of each call that it was inlined at, innermost first.
+
+    A routine of the compiler's, such as a 64-bit division, stands as its name and line 0.
+    """
     cost: Cost
 
 
@@ -124,6 +127,8 @@ def source_profile(
     mix = opcode_mix(launch)
     if not mix.opcodes:
         mix = mix_of(((one.opcode, counters.executed.get(at, 0)) for at, one in sass.items()), "inst_executed")
+    if sass and not mix.opcodes:
+        mix = mix_of(((one.opcode, 1) for one in sass.values()), "")._replace(opcodes=(), metric=None)
     if not instructions and not mix.opcodes:
         raise MissingDataError(_nothing(launch, no_sass))
 
@@ -139,11 +144,11 @@ def source_profile(
     ptx = tuple(
         PtxLine(number, text, tuple(made), ledger.cost(made) if made else None)
         for function in functions_run(launch)
-        for number, text, made in ptx_of(function, addresses)
+        for number, text, made in ptx_of(function, layout, addresses)
     )
     if show == "ptx" and not ptx:
         raise MissingDataError("The report holds no PTX for this launch. A cubin compiled with -lineinfo carries it.")
-    notes = [no_lines, no_sass, *file_notes, _sampling_note(counters, ledger)]
+    notes = [no_lines, no_sass, *file_notes, _inference_note(launch), _sampling_note(counters, ledger)]
     return SourceProfile(
         index=launch.index,
         name=launch.name,
@@ -209,6 +214,12 @@ def _nothing(launch: LaunchRecord, no_sass: str | None) -> str:
     if layout_of(launch).kernel:
         return f"Launch {launch.index} has no per-instruction counters. {GET_COUNTERS} {no_sass}"
     return f"Launch {launch.index} has no per-instruction counters. {no_sass}"
+
+
+def _inference_note(launch: LaunchRecord) -> str | None:
+    if any(function.cubin.rows(function.section).inferred for function in functions_run(launch)):
+        return "This Triton does not record call sites. Those of tl.sum and the like are inferred from the PTX's order."
+    return None
 
 
 def _sampling_note(counters: Counters, ledger: Ledger) -> str | None:

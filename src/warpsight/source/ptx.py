@@ -1,4 +1,4 @@
-"""The PTX behind a launch. With -lineinfo, a cubin holds its text and a second line table that points into it."""
+"""The PTX behind a launch. With -lineinfo, a cubin holds its text."""
 
 from __future__ import annotations
 
@@ -7,11 +7,10 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from warpsight.errors import ReadError
-from warpsight.source.cubin import Function, split_lines
+from warpsight.source.cubin import ptx_rows, split_lines
 from warpsight.source.elf import Elf
-from warpsight.source.linetable import LineTable
+from warpsight.source.layout import Function, Layout
 
-_TABLE = ".nv_debug_line_sass"
 _TEXT = ".nv_debug_ptx_txt"
 _DEFINITION = re.compile(r"\s*(?:\.\w+\s+)*\.(?:entry|func)\b")
 
@@ -24,12 +23,12 @@ class PtxText(NamedTuple):
     addresses: list[int]
 
 
-def ptx_of(function: Function, addresses: Iterable[int]) -> list[PtxText]:
+def ptx_of(function: Function, layout: Layout, addresses: Iterable[int]) -> list[PtxText]:
     """A function's PTX without its blank lines; empty when the report has none or it cannot be read."""
     try:
         content = function.cubin.module.load()
         elf = Elf(content.cubin)
-        rows = LineTable(elf.read(_TABLE), elf.relocations(_TABLE)).rows(function.section)
+        rows = ptx_rows(elf, function.section)
         # A linked cubin has one text for each object file, and the table names the section.
         text = elf.read(next((frame.file for frame in rows.frames if frame), "") or _TEXT)
     except ReadError:
@@ -38,7 +37,8 @@ def ptx_of(function: Function, addresses: Iterable[int]) -> list[PtxText]:
     if text:
         lines = text.decode("utf-8", "replace").split("\0")
         for address in addresses:
-            frame = rows.at(address - function.start) if 0 <= address - function.start < function.size else None
+            site = layout.charged_to(address) if layout.function_at(address) is function else None
+            frame = None if site is None else rows.at(site - function.start)
             if frame and 0 < frame.line <= len(lines):
                 made.setdefault(frame.line, []).append(address)
     else:

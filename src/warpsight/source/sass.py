@@ -12,8 +12,8 @@ from warpsight.errors import MissingDataError, ReadError
 from warpsight.model import LaunchRecord
 from warpsight.source.cache import Cache
 from warpsight.source.counters import counters_of
-from warpsight.source.cubin import Function, layout_of
 from warpsight.source.elf import Elf
+from warpsight.source.layout import Function, layout_of
 from warpsight.source.locate import missing_code_hint
 
 _LINE = re.compile(r"^\s*/\*([0-9a-f]{4,})\*/[ \t{]*((?:@(!?\w+)\s+)?([A-Z][\w.]*)[^;\n]*)", re.MULTILINE)
@@ -101,7 +101,8 @@ def parse(listing: str, code: bytes, sm: int) -> list[Instruction]:
         sets, holds = (
             0 if number == _NO_SCOREBOARD else 1 << number for number in (control >> 5 & 7, control >> 8 & 7)
         )
-        text = " ".join(text.rstrip("} ").split())
+        # Before Volta, braces enclose two instructions that issue together.
+        text = " ".join((text if "{" in text else text.rstrip("} ")).split())
         opcode = mnemonic.partition(".")[0]
         instructions.append(
             Instruction(offset, offset, opcode, mnemonic, text, predicate, sets, holds, control >> 11 & 0x3F)

@@ -13,7 +13,7 @@ from warpsight.source.cost import Cost
 from warpsight.source.profile import SourceProfile, SourceProfiles
 from warpsight.wording import count, duration, percent, plural
 
-_LINES, _WAITS, _OPCODES = 6, 4, 8
+_LINES, _WAITS = 6, 4
 _WORTH_A_ROW = 0.01
 _LONGEST_TEXT = 140
 _FIGURES = [name for name in Cost._fields if name != "stalls"]
@@ -82,8 +82,8 @@ def _head(profile: SourceProfile) -> Document:
 
 def _hot(profile: SourceProfile, style: Style) -> Document:
     if profile.basis is None:
-        held = [Gap(), Paragraph(f"{plural(len(profile.instructions), 'instruction')}; --view mixed lists them.")]
-        return [*held] if profile.instructions else []
+        held = f"The kernel has {plural(len(profile.instructions), 'instruction')}, which --view mixed lists."
+        return [Gap(), Paragraph(held)] if profile.instructions else []
     entries: list[tuple[str, str | None, Cost]]
     if profile.lines:
         names = costs.file_names(file.path for file in profile.files)
@@ -97,12 +97,13 @@ def _hot(profile: SourceProfile, style: Style) -> Document:
         title, label, noun = "Hot instructions", "Offset", "instruction"
         hottest = sorted(profile.instructions, key=lambda one: -(one.cost.heat or 0))
         entries = [(costs.offset(one), one.text, one.cost) for one in hottest]
+    least = min(_WORTH_A_ROW, (entries[0][2].heat or 0) / 20)
     shown = [
         entry
         for rank, entry in enumerate(entries)
         # A line that wastes traffic may have no samples itself: whoever uses its data has them.
         if costs.excesses(entry[2], profile.total)
-        or (entry[2].heat and (style.verbose or not rank or (rank < _LINES and entry[2].heat >= _WORTH_A_ROW)))
+        or (entry[2].heat and (style.verbose or (rank < _LINES and entry[2].heat >= least)))
     ][: None if style.verbose else _LINES + 3]
     titles = costs.titles(profile)
     columns = [Column(text, right=True) for text in (label, *titles)] + [Column("", elastic=True)]
@@ -145,12 +146,21 @@ def _waits(profile: SourceProfile, style: Style) -> Document:
 
 def _mix(profile: SourceProfile, style: Style) -> Document:
     mix = profile.mix
-    if not mix.opcodes:
+    if mix.tensor_path is None:
         return []
-    shown = mix.opcodes if style.verbose else mix.opcodes[:_OPCODES]
-    matrix = [f"{count(one.executed)} {one.opcode}" for one in mix.opcodes if one.opcode in mix.tensor_opcodes]
-    fields = [
-        ("Opcodes", ", ".join(f"{one.opcode} {percent(one.share)}" for one in shown)),
-        ("Tensor cores", f"{mix.tensor_path} ({', '.join(matrix)})" if matrix else "not used"),
-    ]
-    return [Heading("Instruction mix", 2), Fields(fields)]
+    counted = {one.opcode: f"{count(one.executed)} {one.opcode}" for one in mix.opcodes}
+    matrix = ", ".join(counted.get(opcode, f"{opcode} is in the code") for opcode in mix.tensor_opcodes)
+    fields = [("Tensor cores", f"{mix.tensor_path} ({matrix})" if matrix else "not used")]
+    blocks: Document = [Heading("Instruction mix", 2)]
+    if style.verbose and mix.opcodes:
+        columns = [Column("Opcode"), Column("Executed", right=True), Column("Share", right=True)]
+        blocks += [
+            Table(columns, [(one.opcode, count(one.executed), percent(one.share)) for one in mix.opcodes]),
+            Gap(),
+        ]
+    elif mix.opcodes:
+        shares = [f"{one.opcode} {percent(one.share)}" for one in mix.opcodes]
+        while len(shares) > 1 and len(", ".join(shares)) > style.width - len("Tensor cores  "):
+            shares.pop()
+        fields.insert(0, ("Opcodes", ", ".join(shares)))
+    return [*blocks, Fields(fields)]

@@ -55,9 +55,11 @@ def stalls(cost: Cost) -> str:
 
 def excesses(cost: Cost, total: Cost) -> list[str]:
     """Traffic beyond the ideal, where it is a notable part of the launch's."""
+    is_async = 2 * (cost.async_excess_wavefronts or 0) > (cost.excess_wavefronts or 0)
+    shared = "wavefronts on cp.async" if is_async else "shared wavefronts"
     kinds = (
         ("global sectors", cost.excess_sectors, cost.sectors, total.sectors),
-        ("shared wavefronts", cost.excess_wavefronts, cost.wavefronts, total.wavefronts),
+        (shared, cost.excess_wavefronts, cost.wavefronts, total.wavefronts),
     )
     return [
         f"{count(excess)} excess {noun}" + (f", {figure(made / (made - excess))}× the ideal" if made > excess else "")

@@ -95,7 +95,9 @@ def _sass_remarks(profile: SourceProfile) -> dict[int, list[Span]]:
     for one in profile.instructions:
         if one.frames and one.frames[0] != (one.file, one.line) and (one.cost.heat or 0) >= costs.NOTABLE:
             file, line = one.frames[0]
-            remarks[one.address].append(Span(f"inlined from {ntpath.basename(file)}:{line}", "dim"))
+            remarks[one.address].append(
+                Span(f"inlined from {ntpath.basename(file)}:{line}" if line else f"in {file}", "dim")
+            )
     return remarks
 
 

@@ -1,0 +1,79 @@
+import sys
+
+import pytest
+from source.cubins import BASE, cubin, launch, needs_nvdisasm
+from support import DATA, made_up, record
+
+from warpsight.errors import MissingDataError
+from warpsight.source import nvdisasm
+from warpsight.source.blame import producers
+from warpsight.source.elf import Elf
+from warpsight.source.opcodes import PER_OPCODE, opcode_mix
+from warpsight.source.profile import source_profile
+from warpsight.source.sass import disassemble
+
+
+@needs_nvdisasm
+def test_only_the_kernel_is_disassembled_and_only_once(monkeypatch):
+    seen, real = [], nvdisasm.listing
+    monkeypatch.setattr(nvdisasm, "listing", lambda code, sm: seen.append((code, sm)) or real(code, sm))
+    for _ in range(2):
+        one = launch("sm120", "chase", stalls={"long_scoreboard": {BASE: 1}}, key="once")
+        source_profile(one)
+    assert seen == [(Elf(cubin("sm120")).read(".text.chase"), 120)]
+    assert list(disassemble(one)) == list(range(BASE, BASE + len(seen[0][0]), 16))
+
+
+@pytest.mark.parametrize("program", ["absent", sys.executable])
+def test_without_a_disassembler_the_lines_remain(program, monkeypatch, tmp_path):
+    monkeypatch.setenv(nvdisasm.VARIABLE, str(tmp_path / program))
+    one = launch("sm90", "chase", stalls={"long_scoreboard": {BASE: 500}}, key=program)
+    with pytest.raises(MissingDataError, match=r"knows sm_90.*failed.*pip install"):
+        disassemble(one)
+    profile = source_profile(one)
+    assert producers(one) == ()
+    assert (profile.lines[0].cost.heat, profile.instructions[0].text) == (1, None)
+    assert "nvdisasm" in profile.notes[0]
+
+
+def test_an_old_chip_needs_an_old_toolkit(monkeypatch):
+    monkeypatch.setattr(nvdisasm, "candidates", list)
+    with pytest.raises(MissingDataError, match=r"sm_70.*CUDA 12"):
+        nvdisasm.listing(b"", 70)
+
+
+def test_without_a_cubin_it_says_so():
+    with pytest.raises(MissingDataError, match="no cubin"):
+        disassemble(made_up({}))
+
+
+@pytest.mark.parametrize(
+    ("counts", "path"),
+    [
+        ({"HMMA": 1}, "mma.sync"),
+        ({"IMMA.16832": 1}, "mma.sync"),
+        ({"DMMA": 1}, "mma.sync"),
+        ({"QGMMA": 1, "HMMA": 9}, "wgmma"),
+        ({"UTCHMMA.2CTA": 1}, "tcgen05"),
+        ({"HFMA2.MMA": 5, "UTCBAR": 1, "HGMMA": 0}, "none"),
+        ({}, None),
+    ],
+)
+def test_tensor_path(counts, path):
+    assert opcode_mix(made_up({PER_OPCODE: 1}, {PER_OPCODE: counts})).tensor_path == path
+
+
+def test_the_mix_of_recorded_launches():
+    mixes = [opcode_mix(record(DATA / "triton.ncu-repz", index)) for index in range(3)]
+    assert [mix.tensor_path for mix in mixes] == ["none", "wgmma", "mma.sync"]
+    assert mixes[0].opcodes[0].opcode == "FFMA"
+    total = record(DATA / "triton.ncu-repz").metrics.get("inst_executed").value
+    assert sum(one.executed for one in mixes[0].opcodes) == total
+
+
+@needs_nvdisasm
+def test_the_mix_falls_back_on_the_sass():
+    bare = source_profile(launch("sm90", "matrix"))
+    assert (bare.mix.tensor_path, bare.mix.opcodes, bare.basis) == ("mma.sync", (), None)
+    counted = source_profile(launch("sm90", "matrix", {"inst_executed": {BASE: 4}}))
+    assert (counted.mix.tensor_path, [one.executed for one in counted.mix.opcodes]) == ("none", [4])
