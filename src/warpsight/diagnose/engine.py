@@ -15,7 +15,6 @@ from warpsight.diagnose.landings import landings_for
 from warpsight.diagnose.levers import levers_of
 from warpsight.diagnose.results import Diagnosis, Finding, Unknown
 from warpsight.diagnose.savings import headroom
-from warpsight.metrics import names as m
 from warpsight.model import LaunchRecord
 from warpsight.source.locate import missing_lines_hint
 from warpsight.wording import count
@@ -46,6 +45,7 @@ def diagnose(launch: LaunchRecord, expect: Expectation | None = None, *, blame: 
         bound=bound,
         headline="No verdict: the profile of this launch is incomplete." if failed else headline(known, bound),
         at_roof=top is not None and top.share >= SATURATED and proven and not fixable,
+        has_failed=failed,
         is_short=known.is_short,
         bank_conflicts="undetermined" if failed else known.banks.verdict,
         findings=findings,
@@ -77,7 +77,8 @@ def metrics_read() -> frozenset[str]:
 def _notes(known: Facts, findings: tuple[Finding, ...]) -> Iterator[str]:
     banks = known.banks
     if banks.hardware_conflicts and all(finding.cause != "shared_bank_conflicts" for finding in findings):
-        noise = f"The {count(banks.hardware_conflicts)} bank conflicts that ncu counts are lost arbitration: nothing to fix."
+        conflicts = count(banks.hardware_conflicts)
+        noise = f"The {conflicts} bank conflicts that ncu counts are lost arbitration: nothing to fix."
         yield noise if banks.verdict == "arbitration" else f"Bank conflicts: {banks.verdict}. {banks.summary}"
     lacks_lines = any(one.worthwhile and not one.where and one.cause not in _PLACELESS for one in findings)
     if lacks_lines and (hint := missing_lines_hint(known.launch)):
@@ -87,9 +88,11 @@ def _notes(known: Facts, findings: tuple[Finding, ...]) -> Iterator[str]:
 def _command(known: Facts, unknowns: tuple[Unknown, ...]) -> str:
     """A second run must stand alone, so it collects all that the rules read, not just what is missing."""
     launch = known.launch
-    sections = dict.fromkeys(section for cause in CAUSES.values() for section in cause.sections)
-    is_thin = len(unknowns) > 2 or known.lookup.peek(m.COMPUTE) is None
-    wanted = ["--set", "full"] if is_thin else [word for section in sections for word in ("--section", section)]
+    wanted = ["--set", "full"]
+    # With the source counters in hand the set was already full, and this version of ncu leaves the rest out of it.
+    if known.stalls and known.mix.opcodes and known.has_speed_of_light:
+        missing = dict.fromkeys(name for unknown in unknowns for name in unknown.missing if "." in name)
+        wanted += ["--metrics", ",".join(missing)] if missing else []
     name = launch.name if len(launch.name) <= _LONGEST_NAME else f"regex:{launch.name[:_LONGEST_NAME]}"
     kernel = ["-k", name, "-c", "1"] if known.is_kernel and launch.name.isidentifier() else []
     return shlex.join(["ncu", *wanted, "--import-source", "yes", *kernel, "-o", "full", "YOUR_PROGRAM"])

@@ -15,7 +15,7 @@ _TORCH = re.compile(r"\bat::|\bnative::|at6native|pytorch_flash")
 _CUTE = re.compile(r"cutlass|\bcute::")
 _CALLER = {
     "vendor": "This is a library's kernel: change the call (shapes, alignment, batch, data type). In your own: ",
-    "torch": "This is PyTorch's kernel: change the call (contiguous tensors, larger batches, torch.compile). In your own: ",
+    "torch": "This is PyTorch's kernel: change the call (contiguous tensors, batches, torch.compile). In your own: ",
 }
 
 

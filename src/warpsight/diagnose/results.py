@@ -111,6 +111,8 @@ class Diagnosis(Result):
     headline: str
     at_roof: bool
     """A unit is saturated and nothing found would relieve it: time to stop."""
+    has_failed: bool
+    """The launch or its replay failed, so there is no verdict."""
     is_short: bool
     """Most of the time is the fixed cost of a launch."""
     bank_conflicts: str

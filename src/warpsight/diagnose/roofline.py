@@ -39,7 +39,7 @@ def roofline_of(facts: Facts) -> Roofline | None:
     """None when the report counts no operations."""
     read = facts.lookup.fork()
     work = [*_tensor_work(facts, read), *_scalar_work(read)]
-    if not work:
+    if not work or (facts.uses_tensor_cores and not work[0][0].startswith("tensor")):
         return None
     traffic, bandwidth = read.get(m.DRAM_RATE), peak_bandwidth(read)
     points = []
@@ -81,6 +81,8 @@ def _tensor_work(facts: Facts, read: Lookup) -> Iterator[tuple[str, float, float
     by_type: dict[str, list[tuple[str, str]]] = {}
     for found in filter(None, map(_TENSOR_OPS.fullmatch, names)):
         by_type.setdefault(found[1], []).append((found[0], found[2] or ""))
+    if not by_type:
+        yield from _tensor_estimate(facts, read)
     for operands, counters in by_type.items():
         name, sparsity = max(counters, key=lambda counter: (read.peek(counter[0]) or 0, bool(counter[1])))
         if read.peek(name):
@@ -88,3 +90,11 @@ def _tensor_work(facts: Facts, read: Lookup) -> Iterator[tuple[str, float, float
             alike = [other for other, its in counters if its == sparsity and ("_op_" in name or other == name)]
             peaks = [read.peek(other + ".peak_sustained_elapsed.per_second") or 0 for other in alike]
             yield f"tensor {operands}", (read.get(name) or 0) / facts.duration_ns * 1e9, max(peaks) or None
+
+
+def _tensor_estimate(facts: Facts, read: Lookup) -> Iterator[tuple[str, float, float | None]]:
+    """Without operation counts, the pipe's busy time gives the rate that 16-bit operands would have."""
+    pipe, sms, clock = facts.load("tensor"), read.peek(m.SM_COUNT), read.peek(m.SM_CLOCK)
+    if pipe and sms and clock and facts.chip and facts.chip.tensor_fp16:
+        peak = facts.chip.tensor_fp16 * sms * (read.get(m.SM_CLOCK) or clock)
+        yield "tensor, estimated as fp16", (read.fraction(pipe.metric) or 0) * peak, peak

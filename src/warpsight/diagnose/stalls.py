@@ -52,7 +52,7 @@ def read_stalls(lookup: Lookup) -> Stalls | None:
     whole = len(values) > len(counters) // 2
     if values and stated and (whole or sum(values.values()) > stated / 2):
         return _stalls(values, max(stated, sum(values.values())), counters, m.WARP_LATENCY)
-    if whole and sum(values.values()):
+    if whole and any(values.values()):
         return _stalls(values, sum(values.values()), counters, None)
     samples = {reason: sampled(reason) for reason in m.STALL_REASONS}
     values = _values(lookup, samples)

@@ -16,6 +16,8 @@ class Style(NamedTuple):
     colour: bool = False
     verbose: bool = False
     """Show everything, rather than what fits one screen."""
+    reflows: bool = False
+    """The medium lays out text and tables itself, as Markdown does."""
 
 
 class Span(NamedTuple):

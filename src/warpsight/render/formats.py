@@ -22,7 +22,7 @@ def render(result: Result, format: str = "text", style: Style | None = None) -> 
     if format == "markdown":
         from warpsight.render.markdown import to_markdown
 
-        return to_markdown(document(result, style._replace(width=100, colour=False)))
+        return to_markdown(document(result, style._replace(width=100, colour=False, reflows=True)))
     if format == "json":
         from warpsight.render.data import to_json
 

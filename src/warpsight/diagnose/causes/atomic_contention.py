@@ -47,7 +47,7 @@ def _check(facts: Facts, read: Lookup) -> Suspect | None:
 
 def _global(facts: Facts, read: Lookup) -> Suspect | None:
     average = (read.peek(_UNIT_AVG) or 0) / 100
-    if not average:
+    if not average or all(read.peek(name) == 0 for name in _SECTORS):
         return None
     sectors, requests = (sum(read.peek(name) or 0 for name in names) for names in (_SECTORS, _REQUESTS))
     hottest = read.fraction(_UNIT_MAX)

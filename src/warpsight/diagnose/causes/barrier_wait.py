@@ -15,7 +15,7 @@ _INSTRUCTION_BYTES = 16
 _FIX = Fix(
     "Share the work before the barrier among all warps (a tree or shuffle reduction, not one thread's loop), "
     "synchronize less often, or use smaller blocks so that others run meanwhile.",
-    triton="Reductions across warps need barriers: lower num_warps, or accumulate in the loop and reduce once after it.",
+    triton="Reductions across warps need barriers: lower num_warps, or accumulate in the loop and reduce once.",
 )
 
 

@@ -15,6 +15,8 @@ from warpsight.wording import count, percent, plural, quantity
 
 _LIMITS = {limit: f"launch__occupancy_limit_{limit}" for limit in ("shared_mem", "registers", "blocks", "warps")}
 _SHARED_BYTES = ("launch__shared_mem_per_block_dynamic", "launch__shared_mem_per_block_static")
+_WARPS = "sm__maximum_warps_avg_per_active_cycle"
+_SCHEDULERS = 4
 _MOST_OCCUPANCY = 50
 _MOST_PRESSURE = 0.7
 
@@ -35,8 +37,12 @@ _FIXES = {
 
 def _check(facts: Facts, read: Lookup) -> Suspect | None:
     need_speed_of_light(facts)
-    # A matrix kernel hides latency with a pipeline, and spends its registers and shared memory on purpose.
-    if not facts.is_kernel or facts.peak_pressure >= _MOST_PRESSURE or facts.uses_tensor_cores:
+    if not facts.is_kernel or facts.peak_pressure >= _MOST_PRESSURE:
+        return None
+    # A matrix kernel spends its registers and shared memory on purpose, and hides latency with a pipeline. Only
+    # mma.sync, which blocks its warp, needs a second warp on each scheduler.
+    is_lonely = facts.mix.tensor_path == "mma.sync" and (read.peek(_WARPS) or math.inf) <= _SCHEDULERS
+    if facts.uses_tensor_cores and not is_lonely:
         return None
     allowed, achieved = need(read, m.THEORETICAL_OCCUPANCY), need(read, m.OCCUPANCY)
     waves = read.peek(m.WAVES)
@@ -49,7 +55,7 @@ def _check(facts: Facts, read: Lookup) -> Suspect | None:
     else:
         return None
     # Registers seldom give way by more than half without spilling.
-    reachable = min(2 * allowed, 100) if limit == "registers" else 100
+    reachable = min(2 * allowed, 100) if limit == "registers" or facts.uses_tensor_cores else 100
     waiting = 1 - facts.stalls.share(*stalls.READY) if facts.stalls else 1 - facts.peak_pressure
     read.get(m.ISSUE_ACTIVE)
     return Suspect(
@@ -80,6 +86,6 @@ CAUSE = Cause(
     "Low occupancy",
     "Registers, shared memory or the block size leave an SM too few warps to switch to while others wait.",
     _check,
-    (*_LIMITS.values(), *_SHARED_BYTES, m.REGISTERS, m.ISSUE_ACTIVE),
+    (*_LIMITS.values(), *_SHARED_BYTES, _WARPS, m.REGISTERS, m.ISSUE_ACTIVE),
     ("Occupancy",),
 )

@@ -60,7 +60,7 @@ def _shared_part(facts: Facts, read: Lookup, wavefronts: float | None) -> float:
 CAUSE = Cause(
     "shared_bank_conflicts",
     "Shared-memory bank conflicts",
-    "Lanes of one warp ask for different words in the same shared-memory bank, so the access is replayed once for each.",
+    "Lanes of one warp ask for different words in the same shared-memory bank, so the access is replayed.",
     _check,
     (_EXCESS, _WAVEFRONTS),
     ("SourceCounters", "MemoryWorkloadAnalysis_Tables"),

@@ -71,7 +71,7 @@ def _check(facts: Facts, read: Lookup) -> Suspect | None:
 
 def _doubles(facts: Facts, pipe: str, busy: float) -> str:
     if pipe == "xu":
-        return f"Values are converted between float and double, which keeps the special-function pipe {percent(busy)} busy."
+        return f"Conversions between float and double keep the special-function pipe {percent(busy)} busy."
     rate = f"; this GPU runs it at 1/{facts.chip.fp32 // facts.chip.fp64} of the FP32 rate" if facts.chip else ""
     return f"Double-precision arithmetic keeps the FP64 pipe {percent(busy)} busy{rate}."
 

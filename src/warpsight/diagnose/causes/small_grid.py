@@ -30,13 +30,13 @@ def _check(facts: Facts, read: Lookup) -> Suspect | None:
     waves = read.peek(m.WAVES)
     if blocks < COVERED * sms:
         filled = blocks / sms
-        summary = f"The grid has {plural(blocks, 'block')} for {count(sms)} SMs, so {percent(1 - filled)} of them get no work."
+        summary = f"The grid has {plural(blocks, 'block')} for {count(sms)} SMs, so {percent(1 - filled)} get no work."
         balance = sm_balance(facts.launch)
         if balance and balance.idle:
             summary += f" {balance.sentence}"
     elif waves and waves < HALF_EMPTY and not facts.uses_tensor_cores:
         filled = waves
-        summary = f"The grid's {count(blocks)} blocks fill only {percent(waves)} of the room in the SMs: too few warps to hide latency."
+        summary = f"The grid's {count(blocks)} blocks fill only {percent(waves)} of the room in the SMs."
     else:
         return None
     read.get(m.WAVES)

@@ -18,6 +18,8 @@ _LOADS = ("LDS", "LDG", "LD")
 _REGISTER_TILED = 0.7
 # A well-fed tensor kernel does not quite hold its pipe at the roof of other units.
 _FEEDING = 1.2
+# The whole main loop is replaced, so the other units' roofs decide what is saved.
+_REWRITTEN = 0.95
 _DEFECTS = ("uncoalesced_access", "shared_bank_conflicts", "local_memory", "small_grid", "low_occupancy")
 
 
@@ -49,7 +51,7 @@ def _check(facts: Facts, read: Lookup) -> Suspect | None:
             triton='Use tl.dot on 16-bit operands, or with input_precision="tf32", in blocks of at least 16 each way.',
             cute="Replace the universal FMA atom with a tensor-core MMA atom.",
         ),
-        1 - kept,
+        _REWRITTEN,
         # Fragments are loaded once for a whole tile, which also frees the load/store pipe.
         relief={**dict.fromkeys((*PIPES, "l1", "lsu"), kept / 2), "fma": kept},
         place=lambda: places.by_address(read, places.EXECUTED),
@@ -72,7 +74,7 @@ def _looks_like_a_product(facts: Facts, read: Lookup) -> bool:
 CAUSE = Cause(
     "tensor_cores_unused",
     "Tensor cores unused",
-    "The kernel multiplies matrices with ordinary FMA instructions, on a GPU whose tensor cores are several times faster.",
+    "The kernel multiplies matrices with ordinary FMA instructions, while the tensor cores idle.",
     _check,
     (places.EXECUTED,),
     ("InstructionStats",),

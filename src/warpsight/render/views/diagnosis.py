@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from warpsight.diagnose.results import Diagnosis, Finding, Prediction, Roofline
-from warpsight.model import Evidence, Location
+from warpsight.model import Evidence, Location, Value
 from warpsight.model.labels import full_name, short_names
 from warpsight.render.document import Block, Code, Document, Fields, Gap, Heading, Inline, Paragraph, Span, Style
 from warpsight.wording import count, duration, figure, listing, percent, quantity, shape
@@ -17,6 +17,7 @@ _SHOWN_EVIDENCE = 4
 _SHOWN_LINES = 2
 _SIDES = {"compute": "compute", "l1": "L1", "l2": "L2", "dram": "DRAM"}
 _INDENT = 3
+_NEAR = 0.2
 
 
 def data(result: Diagnosis) -> dict[str, Any]:
@@ -102,14 +103,12 @@ def worth(result: Diagnosis, finding: Finding) -> str:
 
 
 def cited(evidence: Evidence) -> Inline:
-    return [
-        Span(evidence.metric, "code"),
-        f" = {quantity(evidence.value, '' if evidence.unit in _ODD else evidence.unit)}",
-    ]
+    return [Span(evidence.metric, "code"), f" = {measured(evidence.value, evidence.unit)}"]
 
 
-# ncu's units for stall ratios and wavefronts, which would only mislead in a sentence.
-_ODD = ("inst", "sectors", "warp", "branches")
+def measured(value: Value, unit: str) -> str:
+    """A metric's value. Plain counts go without ncu's units, which for stalls and wavefronts would mislead."""
+    return quantity(value, unit if unit in ("%", "ns", "byte", "byte/s", "hz") else "")
 
 
 def _finding(result: Diagnosis, finding: Finding, rank: int, style: Style, full: bool) -> Iterator[Block]:
@@ -137,7 +136,7 @@ def _finding(result: Diagnosis, finding: Finding, rank: int, style: Style, full:
 def _line(line: Location, style: Style, with_share: bool) -> Inline:
     file = line.file if style.verbose else re.split(r"[/\\]", line.file)[-1]
     place = f"{file}:{line.line}" + (f" ({percent(line.share)})" if with_share and line.share else "")
-    return [Span(place, "strong"), *(["  ", Span(line.text, "code")] if line.text else [])]
+    return [Span(place, "strong"), "  ", Span(line.text, "code")] if line.text else Span(place, "strong")
 
 
 def _prediction(prediction: Prediction) -> Iterator[Block]:
@@ -163,7 +162,8 @@ def _stop(result: Diagnosis) -> Iterator[Block]:
         yield Paragraph(f"No cause shows in what was collected.{room}")
     elif result.levers:
         gain = f"about {percent(result.headroom)}" if result.headroom else "little"
-        yield Paragraph([Span("Near its roof, with no fault found.", "good"), f" Tuning may save {gain} more.{levers}"])
+        state = "Near its roof, with no fault found." if (result.headroom or 0) <= _NEAR else "No fault found."
+        yield Paragraph([Span(state, "good"), f" Tuning may save {gain} more.{levers}"])
     else:
         yield Paragraph(
             f"No single cause stands out, though the roof is {percent(result.headroom)} away. "

@@ -1,0 +1,1 @@
+"""Matching launches across runs, explaining their differences, and gating on them."""

@@ -1,0 +1,42 @@
+"""Setting runs, or launches of one run, against a baseline."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+
+from warpsight.comparison.explain import explain, side_of
+from warpsight.comparison.matching import Matches, Runs, match_by_name, match_by_order
+from warpsight.comparison.results import Comparison
+from warpsight.errors import UsageError
+from warpsight.model import LaunchRecord
+from warpsight.model.labels import full_name, short_names
+
+
+def matched(base: Sequence[LaunchRecord], other: Sequence[LaunchRecord], match: str, *, renamed: bool) -> Matches:
+    if match not in ("name", "order"):
+        raise UsageError(f"Kernels are matched by 'name' or by 'order', not by {match!r}.")
+    return match_by_order(base, other) if match == "order" else match_by_name(base, other, renamed=renamed)
+
+
+def compare_runs(runs: Sequence[Sequence[LaunchRecord]], match: str = "name") -> Comparison:
+    """Each later run against the first."""
+    names = short_names([launch for run in runs for launch in run], 32)
+
+    def label(one: Runs, rival: Runs | None = None) -> str:
+        ours = one.typical
+        name = names[full_name(ours)]
+        if rival is None or name != names[full_name(rival.typical)]:
+            return name
+        theirs = rival.typical
+        if ours.file != theirs.file:
+            base = os.path.basename(ours.file)
+            return f"{name} ({base if base != os.path.basename(theirs.file) else ours.file})"
+        return f"{name} ({ours.nvtx[-1] if ours.nvtx and ours.nvtx != theirs.nvtx else f'launch {ours.index}'})"
+
+    pairs, unmatched = [], []
+    for run in runs[1:]:
+        matches = matched(runs[0], run, match, renamed=True)
+        pairs += [explain(base, other, (label(base, other), label(other, base))) for base, other in matches.pairs]
+        unmatched += [side_of(one, label(one)) for one in (*matches.only_base, *matches.only_other)]
+    return Comparison(tuple(pairs), tuple(dict.fromkeys(unmatched)))

@@ -1,0 +1,117 @@
+"""Before against after: the explanation, each claim with its metrics, then the numbers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from warpsight.comparison.results import Change, Comparison, Pair, Side
+from warpsight.diagnose import Diagnosis
+from warpsight.render.data import plain
+from warpsight.render.document import (
+    Block,
+    Column,
+    Document,
+    Fields,
+    Gap,
+    Heading,
+    Inline,
+    Paragraph,
+    Span,
+    Style,
+    Table,
+)
+from warpsight.render.views.diagnosis import measured
+from warpsight.wording import UNKNOWN, duration, figure, listing, percent, plural
+
+_DETAILED = 3
+_SHOWN_ROWS = 20
+
+
+def data(result: Comparison) -> dict[str, Any]:
+    def with_verdicts(pair: Pair) -> dict[str, Any]:
+        members: dict[str, Any] = plain(pair)
+        for side, one in (("base", pair.before), ("other", pair.after)):
+            members[side] |= {
+                "bound": one.bound,
+                "savings": {finding.cause: finding.saving for finding in one.findings},
+            }
+        return members
+
+    return {"pairs": [with_verdicts(pair) for pair in result.pairs], "unmatched": result.unmatched}
+
+
+def document(result: Comparison, style: Style) -> Document:
+    pairs = list(result.pairs)
+    if len(pairs) > _DETAILED:
+        pairs.sort(key=lambda pair: -abs((pair.base.duration_ns or 0) - (pair.other.duration_ns or 0)))
+    blocks = list(_summary(pairs, style)) if len(pairs) > 1 else []
+    for pair in pairs if style.verbose else pairs[:_DETAILED]:
+        blocks += _pair(pair, style, level=1 + (len(pairs) > 1))
+    if not pairs:
+        blocks.append(Paragraph("No kernel is in both runs. To pair them by position, add --match order."))
+    if result.unmatched:
+        shown = result.unmatched if style.verbose else result.unmatched[:_SHOWN_ROWS]
+        columns = [Column("Kernel", elastic=True), Column("Only in", elastic=True), Column("Time", right=True)]
+        blocks += [
+            Heading(f"Unmatched: {plural(len(result.unmatched), 'kernel')}", 2),
+            Table(columns, [[side.label, side.file, _time(side)] for side in shown]),
+        ]
+    if not style.verbose and (len(pairs) > _DETAILED or len(result.unmatched) > _SHOWN_ROWS):
+        blocks += [Gap(), Paragraph(Span("The largest changes come first. For every kernel, add --verbose.", "dim"))]
+    return blocks
+
+
+def _summary(pairs: list[Pair], style: Style) -> Iterator[Block]:
+    yield Heading(f"{len(pairs)} kernels against the baseline")
+    yield Gap()
+    columns = [Column("Kernel", elastic=True), *(Column(title, right=True) for title in ("Before", "After", "Speedup"))]
+    shown = pairs if style.verbose else pairs[:_SHOWN_ROWS]
+    yield Table(columns, [[pair.other.label, _time(pair.base), _time(pair.other), _speedup(pair)] for pair in shown])
+
+
+def _speedup(pair: Pair) -> str:
+    return UNKNOWN if pair.speedup is None else f"{figure(pair.speedup)}×"
+
+
+def _time(side: Side) -> str:
+    return duration(side.duration_ns) + (f" ±{percent(side.spread)}" if side.spread else "")
+
+
+def _pair(pair: Pair, style: Style, level: int) -> Iterator[Block]:
+    yield Heading(f"{pair.base.label} → {pair.other.label}", level)
+    yield Gap()
+    yield Paragraph(Span(pair.explanation + ".", "strong"))
+    for claim in pair.claims:
+        yield Gap()
+        yield Paragraph(claim.text[0].upper() + claim.text[1:] + ":")
+        yield from (
+            Paragraph([Span(one.metric, "code"), " {} → {}".format(*_values(one))], "-") for one in claim.evidence
+        )
+    yield Gap()
+    rows: list[list[Inline]] = [
+        ["Duration", _time(pair.base), _time(pair.other), Span("gpu__time_duration.sum", "code")],
+        ["Bound", pair.before.bound, pair.after.bound, ""],
+    ]
+    for change in pair.changes:
+        before, after = _values(change)
+        rows.append([change.label, before, after, Span(change.metric, "code")])
+    columns = [Column(""), Column("Before", right=True), Column("After", right=True), Column("Metric", elastic=True)]
+    # Metric names are for citing, and need more room than a terminal has.
+    kept = 4 if style.verbose or style.reflows else 3
+    yield Table(columns[:kept], [row[:kept] for row in rows])
+    yield Gap()
+    notes: list[tuple[str, Inline]] = [("Now", _state(pair.after))]
+    for label, titles in (("ncu drops", pair.rules_gone), ("ncu adds", pair.rules_new)):
+        notes += [(label, listing(titles))] if titles else []
+    yield Fields([*notes, *(("Caution", Span(caveat, "warn")) for caveat in pair.caveats)])
+
+
+def _values(change: Change) -> tuple[str, str]:
+    return measured(change.base, change.unit), measured(change.other, change.unit)
+
+
+def _state(diagnosis: Diagnosis) -> str:
+    if diagnosis.top:
+        return f"{diagnosis.headline} Next: {diagnosis.top.title.lower()}, worth {percent(diagnosis.top.saving)}."
+    return diagnosis.headline + (" At its roof." if diagnosis.at_roof else "")
