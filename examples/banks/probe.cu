@@ -55,7 +55,7 @@ PROBE(st128, asm volatile("st.volatile.shared.v2.u64 [%0],{%1,%1};" ::"r"(to), "
 PROBE(ldmatrix_x1, asm volatile("ldmatrix.sync.aligned.m8n8.x1.shared.b16 {%0},[%1];" : "=r"(x) : "r"(to)))
 PROBE(ldmatrix_x2, asm volatile("ldmatrix.sync.aligned.m8n8.x2.shared.b16 {%0,%1},[%2];" : "=r"(x), "=r"(y) : "r"(to)))
 #define FOUR(how) unsigned a, b; \
-  asm volatile("ldmatrix.sync.aligned.m8n8.x4" how ".shared.b16 {%0,%1,%2,%3},[%4];" : "=r"(x), "=r"(y), "=r"(a), "=r"(b) : "r"(to))
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4" how ".shared.b16 {%0,%1,%2,%3},[%4];" : "=r"(x), "=r"(y), "=r"(a), "=r"(b) : "r"(to)); z = a ^ b
 PROBE(ldmatrix_x4, FOUR(""))
 PROBE(ldmatrix_x4_trans, FOUR(".trans"))
 PROBE(stmatrix_x4, asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0],{%1,%1,%1,%1};" ::"r"(to), "r"(v)))

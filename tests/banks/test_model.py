@@ -21,6 +21,21 @@ def test_every_measured_load_and_store():
     assert [one for one in patterns if wavefronts(one["op"], one["addresses"]).wavefronts != one["wavefronts"]] == []
 
 
+def test_every_measured_atomic_and_copy():
+    patterns = measured("atomics_and_copies.jsonl")
+    assert len(patterns) == 400
+    for one in patterns:
+        cost = wavefronts(one["op"], one["addresses"])
+        assert (cost.wavefronts, cost.modelled) == (one["wavefronts"], True), one
+        if one["op"].startswith(("ld", "st")):
+            assert cost.wavefronts - cost.ideal == one["conflicts"], one
+
+
+@pytest.mark.parametrize("op", ["cp.async.cg", "atom64", "atom_add64"])
+def test_what_is_not_modelled_says_so(op):
+    assert not wavefronts(op, [0]).modelled
+
+
 @pytest.mark.parametrize(
     ("op", "addresses", "expected"),
     [

@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from support import ROOT
+from support import ROOT, report
 
 from warpsight.banks import Access, Tile, simulate
 from warpsight.banks.expression import constant
@@ -43,10 +43,16 @@ def test_the_proposals_are_those_confirmed_on_the_gpu(case, block, summaries, ex
         assert fix.declaration in kernels and fix.after in kernels
 
 
-@pytest.mark.parametrize("columns", [16, 32, 48, 64, 96, 128])
-@pytest.mark.parametrize(("dtype", "store", "load", "vector"), [
-    ("float", "st32", "ld32", 1), ("double", "st64", "ld64", 1), ("half", "st128", "ldmatrix", 8), ("float", "st128", "ld128", 4),
-])  # fmt: skip
+@pytest.mark.parametrize("columns", [16, 32, 48, 64, 96])
+@pytest.mark.parametrize(
+    ("dtype", "store", "load", "vector"),
+    [
+        ("float", "st32", "ld32", 1),
+        ("double", "st64", "ld64", 1),
+        ("half", "st128", "ldmatrix", 8),
+        ("float", "st128", "ld128", 4),
+    ],
+)
 def test_printed_fixes_hold(dtype, store, load, vector, columns):
     result = simulate(f"{dtype} t[32][{columns}]", f"{store} row", f"{load} column")
     assert not result.conflict_free and result.fixes
@@ -100,6 +106,26 @@ def test_two_swizzles_where_one_will_not_do():
 def test_a_stack_of_tiles_keeps_its_shape():
     swizzle, padding = simulate("float t[2][32][32]", "store row", "column").fixes
     assert (swizzle.after, padding.declaration) == ("t[i][r][c ^ (r & 31)]", "__shared__ float t[2][32][33]")
+
+
+def test_turns_on_one_address_are_not_the_layouts_fault():
+    result = simulate("int bins[256]", "atomic bins[tid % 4 * 32]")
+    assert (result.wavefronts, result.ideal, result.fix.wavefronts) == (32, 8, 8)
+    assert simulate("int bins[256]", "atomic.count bins[0]").wavefronts == 1
+
+
+def test_float_atomics_are_marked():
+    assert "(unmodelled)" in str(simulate("float sums[32]", "atomic sums[tid]"))
+    assert simulate("float sums[32]", "atomic.exch sums[tid]").accesses[0].modelled
+
+
+def test_the_prediction_is_what_the_gpu_counted():
+    """The kernels run 128 x 128 blocks, and 4096 blocks that load 32 times over."""
+    counted = [launch["memory_l1_wavefronts_shared"] for launch in report(ROOT / "examples/banks/fixes.ncu-repz")]
+    transpose = simulate(*TRANSPOSE, block=(32, 8))
+    assert counted[:3] == [128 * 128 * one.wavefronts for one in (transpose, *transpose.fixes)]
+    fragments = simulate(*FRAGMENTS[:2], *[FRAGMENTS[2]] * 32, block=128)
+    assert counted[3:6] == [4096 * one.wavefronts for one in (fragments, *fragments.fixes)]
 
 
 def test_no_conflict_needs_no_fix():

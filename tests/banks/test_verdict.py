@@ -2,15 +2,17 @@
 
 import dataclasses
 import json
+import sys
 
 import pytest
-from support import H200, PUBLIC, ROOT, made_up, needs_shared, record, report
+from support import DEMO, H200, PUBLIC, ROOT, made_up, needs_shared, record, report
 
 from warpsight.metrics import Lookup
 from warpsight.model import DictStore
 from warpsight.source.conflicts import METRICS, bank_verdict
 
 CUTE = ROOT / "examples" / "banks" / "cute_gemm.ncu-repz"
+FIXES = CUTE.with_name("fixes.ncu-repz")
 CONFLICTS = "l1tex__data_bank_conflicts_pipe_lsu_mem_shared"
 WAVEFRONTS = "l1tex__data_pipe_lsu_wavefronts_mem_shared"
 ACTUAL, IDEAL = "memory_l1_wavefronts_shared", "memory_l1_wavefronts_shared_ideal"
@@ -112,6 +114,7 @@ def test_totals(values, expected, negligible):
 def test_a_count_of_loads_does_not_clear_the_stores():
     verdict = judge({f"{CONFLICTS}_op_ld.sum": 0, f"{WAVEFRONTS}_op_ld.sum": 4416})
     assert verdict.verdict == "none" and "Stores were not counted" in verdict.summary and verdict.command
+    assert verdict.negligible is None and verdict.excess is None
 
 
 def test_a_kernel_name_stays_out_of_the_command_unless_it_is_plain():
@@ -127,8 +130,30 @@ def test_the_cute_gemm_has_nothing_to_fix(strip):
     assert "accounts for every one" in verdicts[6].summary
 
 
+def test_the_fixes_leave_only_arbitration():
+    verdicts = [bank_verdict(Lookup(record(FIXES, index))) for index in range(6)]
+    assert [one.verdict for one in verdicts] == ["real", "arbitration", "arbitration"] * 2
+    assert (verdicts[0].degree, verdicts[3].degree) == (32, 8)
+
+
+def test_which_side_of_a_copy_conflicts():
+    clean, shared, scattered = (bank_verdict(Lookup(record(FIXES, index))) for index in (6, 7, 8))
+    assert (clean.verdict, clean.cp_async) == ("arbitration", None)
+    assert (shared.verdict, shared.cp_async.side) == ("real", "shared")
+    assert (scattered.verdict, scattered.cp_async.side) == ("real", "global")
+    assert "Padding will not help" in " ".join(str(scattered).split())
+
+
+def test_a_real_conflict_has_its_line_and_instruction():
+    verdict = next(one for launch in report(DEMO) if (one := launch.banks()).verdict == "real")
+    assert "tile[" in verdict.where[0].text
+    assert verdict.instructions[0].location.line == verdict.where[0].line
+    if sys.platform == "linux":  # nvdisasm is a dependency there
+        assert verdict.instructions[0].sass.startswith("LDS")
+
+
 def test_metrics_lists_all_that_is_read():
-    for launch in (record(CUTE, 1), totals_only(record(CUTE, 1)), made_up({})):
+    for launch in (record(CUTE, 1), record(FIXES, 8), totals_only(record(CUTE, 1)), made_up({})):
         lookup = Lookup(launch)
         bank_verdict(lookup)
         assert {*lookup._metrics, *lookup._instances} <= set(METRICS)

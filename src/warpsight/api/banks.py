@@ -8,6 +8,7 @@ from dataclasses import replace
 from warpsight.diagnose import CAUSES, diagnose
 from warpsight.metrics import Lookup
 from warpsight.model import LaunchRecord
+from warpsight.model.labels import full_name, short_names
 from warpsight.source.conflicts import BankReport, BankVerdict, Elsewhere, bank_verdict
 
 _CAUSE = "shared_bank_conflicts"
@@ -19,13 +20,15 @@ def launch_banks(record: LaunchRecord, *, disassemble: bool = True) -> BankVerdi
     findings = diagnose(record).findings
     saving = next((finding.saving for finding in findings if finding.cause == _CAUSE), None)
     instead = None
-    if findings and (top := findings[0]).cause != _CAUSE:
+    if findings and (top := findings[0]).cause != _CAUSE and top.worthwhile:
         instead = Elsewhere(top.cause, CAUSES[top.cause].title, top.saving, top.summary)
     return replace(verdict, saving=saving, instead=instead)
 
 
 def report_banks(records: Iterable[LaunchRecord]) -> BankReport:
     """The verdict on each launch. Only kernels whose conflicts are worth fixing are disassembled."""
-    return BankReport(
-        tuple(launch_banks(record, disassemble=not bank_verdict(Lookup(record)).negligible) for record in records)
-    )
+    judged = {one: launch_banks(one, disassemble=not bank_verdict(Lookup(one)).negligible) for one in records}
+    names = short_names(judged)
+    # Launches of a single kernel are better told apart by their NVTX ranges.
+    labels = (one.nvtx[-1] if one.nvtx and len(names) == 1 else names[full_name(one)] for one in judged)
+    return BankReport(tuple(judged.values()), tuple(labels))

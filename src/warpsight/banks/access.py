@@ -104,7 +104,7 @@ class Trace:
 
     def __init__(self, access: Access, tile: Tile, defines: Mapping[str, int]) -> None:
         self.text = str(access)
-        self.operation: Operation = operation(access.op, tile.element_bytes)
+        self.operation: Operation = operation(access.op, tile.element_bytes, tile.is_floating)
         self.vector = max(self.operation.bytes // tile.element_bytes, 1)
         """The elements that a lane moves at once."""
         self._tile = tile

@@ -44,6 +44,8 @@ class WarpCost(NamedTuple):
     ideal: int
     """The wavefronts that it would take if no two words shared a bank."""
     phases: tuple[Phase, ...]
+    modelled: bool = True
+    """False where the hardware follows other rules, and the count is only a guide."""
 
 
 def wavefronts(op: str, addresses: Iterable[int | None]) -> WarpCost:
@@ -75,12 +77,12 @@ def cost(op: Operation, addresses: Sequence[int | None]) -> WarpCost:
     for lanes, used in phases_of(op, addresses):
         banks: dict[int, dict[int, list[int]]] = {}
         for lane, address in zip(lanes, used, strict=True):
-            turn = lane if op.kind == "atom" else address // width
+            turn = address // width if op.shares else lane
             banks.setdefault(address // width * width % ROW_BYTES // WORD_BYTES, {}).setdefault(turn, []).append(lane)
         queues = tuple(BankQueue(bank, tuple(map(tuple, banks[bank].values()))) for bank in sorted(banks))
         phases.append(Phase(lanes, phase_wavefronts(op, used), queues))
         ideal += phase_floor(op, used)
-    return WarpCost(op.name, sum(phase.wavefronts for phase in phases), ideal, tuple(phases))
+    return WarpCost(op.name, sum(phase.wavefronts for phase in phases), ideal, tuple(phases), op.unmodelled is None)
 
 
 def phases_of(op: Operation, addresses: Sequence[int | None]) -> list[tuple[tuple[int, ...], tuple[int, ...]]]:
@@ -105,11 +107,11 @@ def phase_wavefronts(op: Operation, addresses: Sequence[int]) -> int:
     width = max(op.bytes, WORD_BYTES)
     words = [address // width for address in addresses]
     turns = [0] * (ROW_BYTES // width)
-    for word in words if op.kind == "atom" else set(words):
+    for word in set(words) if op.shares else words:
         turns[word % len(turns)] += 1
-    return max(turns)
+    return max(turns) * op.passes
 
 
 def phase_floor(op: Operation, addresses: Sequence[int]) -> int:
-    """What no layout can remove: atomics on one address take turns."""
-    return max(Counter(addresses).values()) if op.kind == "atom" else 1
+    """What no layout can remove: lanes that cannot share an address take turns on it."""
+    return (1 if op.shares else max(Counter(addresses).values())) * op.passes

@@ -21,6 +21,18 @@ _KINDS = {
 }  # fmt: skip
 _NAME = re.compile(rf"({'|'.join(sorted(_KINDS, key=len, reverse=True))})([a-z]*)(\d{{0,3}})([a-z]*)")
 _BITS = {"ld": (8, 16, 32, 64, 128), "st": (8, 16, 32, 64, 128), "cp_async": (32, 64, 128), "atom": (32, 64)}
+_QUALIFIERS = {
+    "cp_async": ("", "ca", "cg"),
+    "atom": ("", "add", "max", "min", "and", "or", "xor", "exch", "cas", "count"),
+}
+_BYPASS = (
+    "cp.async.cg is not modelled; it is counted as cp.async.ca. The hardware reports no conflicts for it, yet it "
+    "slows down when a global line's 128 bytes are spread over several 128-byte rows of shared memory."
+)
+_RETRIES = (
+    "Atomic arithmetic on floats or 64-bit values is not modelled: it compiles to a compare-and-swap loop. "
+    "It is counted as a 32-bit integer atomic would be, which is a floor."
+)
 CHOICES = "load, store, ld8 to ld128, st8 to st128, ldmatrix.x1/x2/x4, stmatrix.x1/x2/x4, cp.async and atomic"
 
 
@@ -34,6 +46,12 @@ class Operation(NamedTuple):
     """What each address stands for."""
     lanes: int = WARP
     """How many lanes supply an address."""
+    shares: bool = True
+    """Whether lanes on one word are served together. Atomics and cp.async take turns instead."""
+    passes: int = 1
+    """Wavefronts for each turn: 2 for a compare-and-swap."""
+    unmodelled: str | None = None
+    """Why its count is only a guide, if it is."""
 
 
 def is_operation(name: str) -> bool:
@@ -49,14 +67,8 @@ def _parts(name: str) -> tuple[str, str, int | None] | None:
     return (kind, qualifiers, int(found[3]) if found[3] else None) if qualifiers in allowed else None
 
 
-_QUALIFIERS = {
-    "cp_async": ("", "ca", "cg"),
-    "atom": ("", "add", "max", "min", "and", "or", "xor", "exch", "cas", "inc"),
-}
-
-
 @lru_cache(maxsize=256)
-def operation(name: str, element_bytes: int = 4) -> Operation:
+def operation(name: str, element_bytes: int = 4, floating: bool = False) -> Operation:
     """The instruction called `name`. One that names no width moves a single element."""
     parts = _parts(name)
     if parts is None:
@@ -72,4 +84,17 @@ def operation(name: str, element_bytes: int = 4) -> Operation:
         raise UsageError(
             f"{name} cannot move {bits} bits. Name a width, one of {', '.join(kind + str(n) for n in _BITS[kind])}."
         )
-    return Operation(f"{kind}{bits}", kind, bits // 8)
+    if qualifier == "cg" and bits != 128:
+        raise UsageError(f"cp.async.cg moves 128 bits, not {bits}.")
+    # Shared memory has arithmetic only for 32-bit integers.
+    retries = kind == "atom" and qualifier not in ("exch", "cas") and (floating or bits == 64)
+    variant = qualifier if qualifier in ("exch", "cas", "count") else ""
+    return Operation(
+        f"{kind}{variant and '_'}{variant}{bits}{'_cg' * (qualifier == 'cg')}",
+        kind,
+        bits // 8,
+        # Adding the constant 1 compiles to ATOMS.POPC.INC, which counts the lanes on each word and adds once.
+        shares=kind in ("ld", "st") or (variant == "count" and not retries),
+        passes=2 if variant == "cas" else 1,
+        unmodelled=_BYPASS if qualifier == "cg" else _RETRIES if retries else None,
+    )

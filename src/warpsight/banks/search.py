@@ -14,7 +14,7 @@ from warpsight.banks.tile import Tile
 Phases = Mapping[tuple[Operation, tuple[int, ...]], int]
 """How often each group of element offsets is served together. No layout changes the groups."""
 
-_MOST_RANKED = 2048
+_MOST_RANKED = 256
 # The tensor memory accelerator's modes are Swizzle<1,4,3>, <2,4,3> and <3,4,3> on byte addresses.
 _TMA_BASE, _TMA_SHIFT = 4, 3
 

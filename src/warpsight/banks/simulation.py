@@ -29,6 +29,7 @@ class AccessCost(NamedTuple):
     ideal: int
     degree: float
     """Wavefronts taken for each one needed, in the worst request."""
+    modelled: bool
     banks_per_lane: int
     worst: WarpCost
     worst_label: str
@@ -81,7 +82,7 @@ def simulate(
     phases: Counter[tuple[Operation, tuple[int, ...]]] = Counter()
     costs = tuple(_run(trace, tile, shape, phases) for trace in traces)
     total, ideal = sum(one.wavefronts for one in costs), sum(one.ideal for one in costs)
-    notes = list(dict.fromkeys(note for trace in traces if (note := _NOTES.get(trace.operation.kind))))
+    notes = list(dict.fromkeys(note for trace in traces if (note := _note(trace.operation))))
     if threaded and block is None and shape != (WARP, 1, 1):
         extents = "×".join(map(str, shape)).removesuffix("×1").removesuffix("×1")
         notes.append(f"The block is taken to be {extents} threads. Give its shape if it is not.")
@@ -100,7 +101,15 @@ def simulate(
     )
 
 
-_NOTES: dict[str, str] = {}
+def _note(op: Operation) -> str | None:
+    if op.unmodelled or op.shares:
+        return op.unmodelled
+    if op.kind == "atom":
+        return "Atomics on one address take turns whatever the layout, so the ideal includes those turns."
+    return (
+        "cp.async is counted as cp.async.ca, with each phase reading a single 128-byte line of global memory. "
+        "Scattered reads add wavefronts."
+    )
 
 
 def _run(trace: Trace, tile: Tile, block: Block, phases: Counter[tuple[Operation, tuple[int, ...]]]) -> AccessCost:
@@ -130,6 +139,7 @@ def _run(trace: Trace, tile: Tile, block: Block, phases: Counter[tuple[Operation
         wavefronts=sum(times[offsets] * one.wavefronts for offsets, one in costs.items()),
         ideal=sum(times[offsets] * one.ideal for offsets, one in costs.items()),
         degree=costs[worst].wavefronts / costs[worst].ideal,
+        modelled=op.unmodelled is None,
         banks_per_lane=max(op.bytes // WORD_BYTES, 1),
         worst=costs[worst],
         worst_label=labels[worst],

@@ -68,6 +68,10 @@ class Tile:
         return f"<Tile {self}>"
 
     @property
+    def is_floating(self) -> bool:
+        return bool(re.search(r"float|double|half|\bb?fp?\d", self.dtype.lower()))
+
+    @property
     def bytes(self) -> int:
         return self.layout.span * self.element_bytes
 

@@ -2,7 +2,7 @@
 
 The hardware's counter also counts cycles lost to other users of the same banks, which no layout can win back.
 The source counters compare each instruction's wavefronts with the fewest that it needs, and so see only real
-conflicts, except on cp.async, where they also rise with the number of global lines that a warp touches.
+conflicts, except on cp.async, where they also rise when the hardware splits a copy without any conflict.
 """
 
 from __future__ import annotations
@@ -19,7 +19,6 @@ from warpsight.source import conflicts_counters as counters
 from warpsight.source import conflicts_sentences as sentences
 from warpsight.source.conflicts_counters import CP_ASYNC, METRICS, Hardware, Site
 from warpsight.source.conflicts_result import BankReport, BankVerdict, ConflictSite, CpAsync, Elsewhere, Verdict
-from warpsight.wording import count
 
 __all__ = ["METRICS", "BankReport", "BankVerdict", "ConflictSite", "CpAsync", "Elsewhere", "bank_verdict"]
 
@@ -29,7 +28,7 @@ NEGLIGIBLE_SHARE = 0.05
 NEGLIGIBLE_TIME = 0.01
 """Of the launch's cycles, spent by the L1's data stage on the extra wavefronts."""
 AGREEMENT = 0.5
-"""The hardware agrees with an excess when it counts this much of it. Real ones match to 97%, others to under 10%."""
+"""The hardware agrees with an excess when it counts this much of it. Measured: 89% and up when real, else under 2%."""
 _MOST_LINES = 5
 
 
@@ -79,6 +78,8 @@ def bank_verdict(lookup: Lookup, *, disassemble: bool = False) -> BankVerdict:
     else:
         summary = sentences.undetermined(hardware, measured, excess.real, negligible)
     incomplete = verdict == "undetermined" or (verdict == "real" and not sites) or (hardware.scope and measured is None)
+    if verdict == "none" and measured is None and hardware.unseen:
+        negligible = share = None
     where = _lines(launch, excess.weights)
     return BankVerdict(
         index=launch.index,
@@ -86,7 +87,7 @@ def bank_verdict(lookup: Lookup, *, disassemble: bool = False) -> BankVerdict:
         verdict=verdict,
         summary=summary,
         negligible=negligible,
-        excess=0 if verdict == "none" else excess.real,
+        excess=0 if verdict == "none" and negligible else excess.real,
         wavefronts=wavefronts,
         hardware_conflicts=hardware.conflicts,
         share=share,
@@ -113,7 +114,8 @@ def _attribute(lookup: Lookup, measured: float, hardware: Hardware) -> _Excess:
     weights = _weights([site for site in sites if site.kind != CP_ASYNC])
     report = None
     if copies:
-        report = _cp_async(sum(_weights(copies).values()), counters.async_conflicts(lookup))
+        total = sum(_weights(copies).values())
+        report = _cp_async(total, counters.async_conflicts(lookup), counters.extra_lines(lookup, copies))
         report = report._replace(where=_lines(lookup.launch, _weights(copies)))
         if report.real:
             weights |= _weights(copies, min((report.hardware_conflicts or 0) / report.excess, 1))
@@ -146,20 +148,12 @@ def _weights(sites: Sequence[Site], scale: float = 1) -> dict[int, float]:
     return {site.address: round((site.wavefronts - site.ideal) * scale) or 1 for site in sites}
 
 
-def _cp_async(excess: float, conflicts: float | None) -> CpAsync:
-    opening = f"cp.async shows {count(excess)} excess wavefronts"
-    if conflicts is None:
-        return CpAsync(excess, None, None, f"{opening}. Only the hardware's counter can say whether they conflict.")
-    if conflicts >= AGREEMENT * excess:
-        return CpAsync(
-            excess, conflicts, True, f"{opening}, and the hardware agrees with {count(conflicts)} conflicts."
-        )
-    counted = f"only {count(conflicts)}" if conflicts else "no"
-    summary = (
-        f"{opening}, but the hardware counts {counted} conflicts on it. That points at the global side of the copy "
-        "(rows narrower than a 128-byte line), not at the shared layout."
-    )
-    return CpAsync(excess, conflicts, False, summary)
+def _cp_async(excess: float, conflicts: float | None, extra_lines: float | None = None) -> CpAsync:
+    real = None if conflicts is None else conflicts >= AGREEMENT * excess
+    report = CpAsync(excess, conflicts, real, "")
+    if extra_lines is not None:
+        report = report._replace(side="global" if extra_lines >= AGREEMENT * excess else "shared")
+    return report._replace(summary=sentences.cp_async(report))
 
 
 def _negligible(lookup: Lookup, share: float) -> bool:

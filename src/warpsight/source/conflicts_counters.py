@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from warpsight.metrics import Lookup
@@ -15,6 +16,7 @@ _OPERATIONS = {"ld": "loads", "st": "stores", "atom": "atomics"}
 EXCESS = "derived__memory_l1_wavefronts_shared_excessive"
 ACTUAL = "memory_l1_wavefronts_shared"
 IDEAL = "memory_l1_wavefronts_shared_ideal"
+_LINES = "memory_l1_tag_requests_global"
 ARBITRATION = "l1tex__data_bank_conflicts_type_arbitration.sum"
 _SPACE, _ACCESS, _SIZE = "memory_type", "memory_access_type", "memory_access_size_type"
 # Older reports have only the second.
@@ -31,7 +33,7 @@ METRICS = (
     BANK_CONFLICTS,
     f"{_WAVEFRONTS}.sum",
     *(f"{counter}_op_{op}.sum" for counter in (_CONFLICTS, _WAVEFRONTS) for op in _OPERATIONS),
-    *(EXCESS, ACTUAL, IDEAL, ARBITRATION, _SPACE, _ACCESS, _SIZE),
+    *(EXCESS, ACTUAL, IDEAL, ARBITRATION, _LINES, _SPACE, _ACCESS, _SIZE),
     *(*_ASYNC_CONFLICTS, *_ASYNC_USE, *_PIPE_BUSY, *_ALLOCATED),
 )
 
@@ -49,6 +51,10 @@ class Hardware(NamedTuple):
     """Of the same operations as `conflicts`."""
     scope: tuple[str, ...] = ()
     """The operations that were counted, when they are not all: `loads`, `stores`, `atomics`."""
+
+    @property
+    def unseen(self) -> list[str]:
+        return [op for op in ("loads", "stores") if self.scope and op not in self.scope]
 
 
 class Site(NamedTuple):
@@ -106,6 +112,13 @@ def async_conflicts(lookup: Lookup) -> float | None:
         return None
     others = [_first(lookup, f"{_CONFLICTS}_op_{op}.sum") for op in _OPERATIONS]
     return max(total.value - sum(filter(None, others)), 0)
+
+
+def extra_lines(lookup: Lookup, copies: Sequence[Site]) -> float | None:
+    """How many more 128-byte global lines these cp.async instructions touch than their size calls for."""
+    lines = _by_address(lookup, _LINES)
+    counts = [count - site.ideal for site in copies if isinstance(count := lines.get(site.address), (int, float))]
+    return sum(counts) if counts and lookup.get(_LINES) is not None else None
 
 
 def uses_cp_async(lookup: Lookup) -> bool | None:

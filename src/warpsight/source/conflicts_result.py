@@ -37,6 +37,8 @@ class CpAsync(NamedTuple):
     """Whether the hardware counts conflicts to match; None when its counter is missing."""
     summary: str
     where: tuple[Location, ...] = ()
+    side: Literal["global", "shared"] | None = None
+    """Whose addresses cause the excess: scattered global reads, or the shared layout. None when unknown."""
 
 
 class Elsewhere(NamedTuple):
@@ -92,3 +94,5 @@ class BankReport(Result):
     view = "bank_report"
 
     launches: tuple[BankVerdict, ...]
+    labels: tuple[str, ...] = field(repr=False)
+    """A short name for each launch."""

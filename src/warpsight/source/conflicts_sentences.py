@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from warpsight.source.conflicts_counters import Hardware
-from warpsight.source.conflicts_result import ConflictSite
+from warpsight.source.conflicts_result import ConflictSite, CpAsync
 from warpsight.wording import count, figure, listing, percent, plural
 
 
@@ -38,7 +38,9 @@ def real(
         worst = sites[0]
         width = f"{worst.bits}-bit " if worst.bits else ""
         line = f" on line {worst.location.line}" if worst.location else ""
-        text += f" The worst is a {ways(worst.degree)} conflict in the {width}{worst.kind}{line}."
+        text += f" The worst is {ways(worst.degree)}, in the {width}{worst.kind}{line}."
+        if worst.kind == "atomic":
+            text += " Atomics on one address count here too."
     if hardware.conflicts == 0 and not hardware.scope:
         text += " The hardware's own counter does not show them."
     return text + (" They are too few to matter." if negligible else "")
@@ -47,7 +49,7 @@ def real(
 def none(hardware: Hardware, measured: float | None) -> str:
     if hardware.wavefronts == 0 and not hardware.scope:
         return "The kernel makes no shared-memory access."
-    unseen = [op for op in ("loads", "stores") if hardware.scope and op not in hardware.scope]
+    unseen = hardware.unseen
     rest = f" {listing(unseen).capitalize()} were not counted." if unseen and measured is None else ""
     return f"{_counted(hardware)}.{rest}"
 
@@ -82,7 +84,27 @@ def undetermined(hardware: Hardware, measured: float | None, excess: float | Non
     text += f"Telling the two apart takes the {missing}."
     if negligible is None:
         return text + " Without the number of wavefronts, the count says nothing about their cost."
-    return text + (" They are too few to matter either way." if negligible else " If real, they are enough to matter.")
+    return text + (
+        " The conflicts are too few to matter either way."
+        if negligible
+        else " If the conflicts are real, they are enough to matter."
+    )
+
+
+def cp_async(report: CpAsync) -> str:
+    text = f"cp.async shows {count(report.excess)} excess wavefronts"
+    if report.hardware_conflicts is None:
+        text += ". Only the hardware's counter can say whether they are conflicts."
+    elif report.real:
+        text += f", and the hardware agrees with {count(report.hardware_conflicts)} conflicts."
+    else:
+        counted = f"only {count(report.hardware_conflicts)}" if report.hardware_conflicts else "no"
+        text += f", but the hardware counts {counted} conflicts on it, so they are not bank conflicts."
+    if report.side == "global":
+        return text + " They come from the global side: the lanes read short pieces of many 128-byte lines."
+    if report.side == "shared" and report.real is False:
+        return text + " The copy is split, as cp.async.cg is when one global line is spread over several shared rows."
+    return text
 
 
 def ways(degree: float) -> str:

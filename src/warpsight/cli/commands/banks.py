@@ -5,8 +5,8 @@ to fix), none, or undetermined. With --tile and --access, a simulator that
 needs no GPU shows which lanes collide, and searches for a swizzle or padding.
 
 An access is [OP] INDEX [for K in range(...)] [if CONDITION].
-  OP     load (the default), store, atomic, cp.async, ld8 to ld128,
-         st8 to st128, ldmatrix.x1/x2/x4, stmatrix.x1/x2/x4
+  OP     load (the default), store, atomic, atomic.cas, cp.async,
+         ld8 to ld128, st8 to st128, ldmatrix.x1/x2/x4, stmatrix.x1/x2/x4
   INDEX  a C expression in tid, tid.x, tid.y, tid.z, lane and warp;
          'row' or 'column', to walk the whole tile; or a CuTe layout
 """

@@ -15,7 +15,8 @@ _MOST_ROWS = 30
 
 
 def data(result: Patterns) -> dict[str, Any]:
-    return {"patterns": [{"op": one.op, "wavefronts": one.wavefronts, "ideal": one.ideal} for one in result.patterns]}
+    keys = ("op", "wavefronts", "ideal", "modelled")
+    return {"patterns": [{key: getattr(one, key) for key in keys} for one in result.patterns]}
 
 
 def document(result: Patterns, style: Style) -> Document:
@@ -41,6 +42,8 @@ def document(result: Patterns, style: Style) -> Document:
 
 
 def _busiest(one: WarpCost) -> str:
+    if not one.modelled:
+        return "not modelled: only a guide"
     if one.wavefronts == one.ideal:
         return ""
     queue = max((queue for phase in one.phases for queue in phase.queues), key=lambda queue: len(queue.turns))

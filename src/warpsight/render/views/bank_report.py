@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 from warpsight.render.document import Column, Document, Gap, Heading, Inline, Paragraph, Span, Style, Table
 from warpsight.render.views import bank_verdict
-from warpsight.wording import UNKNOWN, count, duration, listing, percent, plural, ranges
+from warpsight.wording import UNKNOWN, count, duration, listing, percent, plural
 
 if TYPE_CHECKING:
     from warpsight.source.conflicts import BankReport, BankVerdict
 
 _MOST_ROWS = 20
 _MOST_DETAILS = 3
-_NAME_WIDTH = 20
+_NAME_WIDTH = 22
 _ORDER = ("real", "undetermined", "arbitration", "none")
 
 
@@ -28,7 +28,8 @@ def document(result: BankReport, style: Style) -> Document:
     tally = Counter[str](one.verdict for one in launches)
     counts = listing(f"{tally[verdict]} {verdict}" for verdict in _ORDER if tally[verdict])
     blocks: Document = [Heading(f"Bank conflicts in {plural(len(launches), 'launch')}: {counts}"), Gap()]
-    blocks += _table(launches, style)
+    if style.verbose or any(one.hardware_conflicts is not None or one.excess is not None for one in launches):
+        blocks += _table(launches, result.labels, style)
     if style.verbose:
         return blocks + [block for one in launches for block in bank_verdict.document(one, style)]
     worst = {one.name: one for one in sorted(launches, key=_urgency, reverse=True) if _matters(one)}
@@ -46,19 +47,19 @@ def _urgency(one: BankVerdict) -> tuple[float, ...]:
     return bool(one.negligible), _ORDER.index(one.verdict), -(one.saving or 0) * time, -time
 
 
-def _table(launches: Sequence[BankVerdict], style: Style) -> Document:
+def _table(launches: Sequence[BankVerdict], labels: Sequence[str], style: Style) -> Document:
     """When the launches are too many, those of one kernel with one verdict share a row, which shows the worst."""
-    groups: dict[object, list[BankVerdict]] = {}
-    for position, one in enumerate(launches):
+    groups: dict[tuple[str, object], list[BankVerdict]] = {}
+    for position, (one, label) in enumerate(zip(launches, labels, strict=True)):
         alone = style.verbose or len(launches) <= _MOST_ROWS
-        groups.setdefault(position if alone else (one.name, one.verdict), []).append(one)
-    rows = list(groups.values())
+        groups.setdefault((label, position if alone else one.verdict), []).append(one)
+    rows = [(label, group) for (label, _), group in groups.items()]
     if len(rows) < len(launches) or (len(rows) > _MOST_ROWS and not style.verbose):
-        rows.sort(key=lambda group: min(map(_urgency, group)))
+        rows.sort(key=lambda row: min(map(_urgency, row[1])))
     shown = rows if style.verbose else rows[:_MOST_ROWS]
     columns = [
         Column("#", right=True),
-        Column("Kernel"),
+        Column("Name"),
         Column("Time", right=True),
         Column("Verdict"),
         Column("Counted", right=True),
@@ -66,20 +67,23 @@ def _table(launches: Sequence[BankVerdict], style: Style) -> Document:
         Column("Fix first", elastic=True),
     ]
     room = _NAME_WIDTH + (style.width - 80) // 2 - 6 * (len(rows) < len(launches))
-    blocks: Document = [Table(columns, [_row(group, max(room, 10)) for group in shown])]
+    blocks: Document = [Table(columns, [_row(bank_verdict.cut(label, max(room, 10)), group) for label, group in shown])]
     if len(shown) < len(rows):
-        blocks.append(Paragraph(Span(f"… and {plural(sum(map(len, rows[len(shown) :])), 'more launch')}.", "dim")))
+        blocks.append(
+            Paragraph(
+                Span(f"… and {plural(len(launches) - sum(len(group) for _, group in shown), 'more launch')}.", "dim")
+            )
+        )
     legend = "Counted: the hardware's conflicts. Excess: wavefronts that a layout can remove."
     return [*blocks, Paragraph(Span(legend, "dim"))]
 
 
-def _row(group: Sequence[BankVerdict], room: int) -> list[Inline]:
+def _row(label: str, group: Sequence[BankVerdict]) -> list[Inline]:
     one = min(group, key=_urgency)
-    tail = (room - 1) // 3
-    first = one.instead.title if one.instead else "These conflicts" if one.saving is not None else ""
+    first = one.instead.title if one.instead else "The conflicts" if one.saving else ""
     return [
-        ranges((member.index for member in group), most=1) if len(group) > 1 else str(one.index),
-        one.name if len(one.name) <= room else f"{one.name[: room - 1 - tail]}…{one.name[-tail:]}",
+        f"{one.index} +{len(group) - 1}" if len(group) > 1 else str(one.index),
+        label,
         duration(one.duration_ns),
         Span(one.verdict, bank_verdict.tone(one)),
         UNKNOWN if one.hardware_conflicts is None else count(one.hardware_conflicts),

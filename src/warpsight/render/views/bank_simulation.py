@@ -50,7 +50,13 @@ def document(result: Simulation, style: Style) -> Document:
 
 def _row(one: AccessCost) -> list[Inline]:
     worst = Span(ways(one.degree), "bad") if one.wavefronts > one.ideal else Span("clean", "good")
-    return [one.op, Span(one.access, "code"), count(one.wavefronts), count(one.ideal), worst]
+    return [
+        one.op if one.modelled else f"{one.op} (unmodelled)",
+        Span(one.access, "code"),
+        count(one.wavefronts),
+        count(one.ideal),
+        worst,
+    ]
 
 
 def _collision(one: AccessCost, style: Style) -> Document:

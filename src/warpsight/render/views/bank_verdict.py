@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from warpsight.source.conflicts import BankVerdict, ConflictSite
 
 _MOST_ROWS = 6
+_WORTHWHILE = 0.01
 _TITLES = {
     "real": "Real conflicts",
     "arbitration": "Arbitration, not conflicts",
@@ -52,10 +53,7 @@ def tone(result: BankVerdict) -> str:
 def document(result: BankVerdict, style: Style) -> Document:
     blocks = details(result, style)
     if result.evidence:
-        rows = [
-            (Span(one.metric, "dim"), quantity(one.value, one.unit.replace("sectors", ""))) for one in result.evidence
-        ]
-        blocks += [Heading("Evidence", 2), Table([Column("", elastic=True), Column("", right=True)], rows)]
+        blocks += [Heading("Evidence", 2), Code(_evidence(result, style))]
     return blocks
 
 
@@ -63,21 +61,22 @@ def details(result: BankVerdict, style: Style) -> Document:
     """The verdict and what follows from it, without the evidence."""
     took = f", {duration(result.duration_ns)}" if result.duration_ns is not None else ""
     blocks: Document = [
-        Heading(f"Launch {result.index}: {result.name}{took}"),
+        Heading(f"Launch {result.index}: {result.name if style.verbose else cut(result.name, style.width - 24)}{took}"),
         Paragraph([Span(f"{_TITLES[result.verdict]}.", tone(result)), " ", result.summary]),
     ]
     if result.instructions:
         blocks += [Gap(), *_instructions(result, style)]
     rows: list[tuple[str, Inline]] = []
-    if result.saving is not None:
+    if result.saving is not None and result.saving >= _WORTHWHILE:
         rows.append(("Cost", f"Removing them should save about {percent(result.saving)} of the launch's time."))
-    elif result.verdict == "real" and not result.negligible and result.duration_ns is not None:
-        rows.append(("Cost", "The diagnosis finds no time to be won by removing them."))
-    if result.verdict == "real" and not result.negligible:
-        rows.append(("Fix", "Pad or swizzle the tile. The simulator finds how: warpsight banks --help"))
+        rows.append(("Fix", _remedy(result)))
+    elif result.verdict == "real" and not result.negligible:
+        if result.saving is not None:
+            rows.append(("Cost", "Under 1% of the launch's time, while something else is the limit."))
+        rows.append(("Fix", _remedy(result)))
     if result.cp_async:
         lines = ", ".join(map(place, result.cp_async.where))
-        rows.append(("cp.async", result.cp_async.summary + (f" See {lines}." if lines else "")))
+        rows.append(("Copies", result.cp_async.summary + (f" See {lines}." if lines else "")))
     if result.hint:
         rows.append(("No lines", result.hint))
     if other := result.instead:
@@ -98,6 +97,33 @@ def details(result: BankVerdict, style: Style) -> Document:
             Code([Span(line, "code") for line in _folded(result.command, style.width - 4)], 2),
         ]
     return blocks
+
+
+def cut(text: str, width: int) -> str:
+    """Generated names differ at both ends, so the middle goes."""
+    tail = (width - 1) // 3
+    return text if len(text) <= width else f"{text[: width - 1 - tail]}…{text[-tail:]}"
+
+
+def _remedy(result: BankVerdict) -> str:
+    kind = result.instructions[0].kind if result.instructions else None
+    if kind == "cp.async" and result.cp_async and result.cp_async.side == "global":
+        return "Let neighbouring lanes copy neighbouring global addresses, 16 bytes each. Padding will not help."
+    layout = "Pad or swizzle the tile: `warpsight banks --tile … --access …` finds how."
+    return layout + (" Where lanes update one address, combine them in the warp first." if kind == "atomic" else "")
+
+
+def _evidence(result: BankVerdict, style: Style) -> list[Inline]:
+    """A metric's name is never broken, so that it can be copied."""
+    cited = [(one.metric, quantity(one.value, one.unit.replace("sectors", ""))) for one in result.evidence]
+    room = min(max(len(name) + len(value) for name, value in cited) + 2, style.width)
+    lines: list[Inline] = []
+    for name, value in cited:
+        if len(name) + len(value) < room:
+            lines.append([Span(name, "dim"), value.rjust(room - len(name))])
+        else:
+            lines += [Span(name, "dim"), value.rjust(room)]
+    return lines
 
 
 def place(location: Location) -> str:
@@ -128,7 +154,13 @@ def _instructions(result: BankVerdict, style: Style) -> Document:
         room = max(len(str(one.line)) for one in quoted)
         blocks += [
             Gap(),
-            Code([[Span(f"{one.line:>{room}} │ ", "dim"), Span(one.text or "", "code")] for one in quoted], 2),
+            Code(
+                [
+                    [Span(f"{one.line:>{room}} │ ", "dim"), Span(cut(one.text or "", style.width - room - 5), "code")]
+                    for one in quoted
+                ],
+                2,
+            ),
         ]
     return blocks
 
