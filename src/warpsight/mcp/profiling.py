@@ -1,0 +1,44 @@
+"""The tool that runs a program under ncu. The server offers it only when told to."""
+
+from __future__ import annotations
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from warpsight.api.report import report_of
+from warpsight.collect.options import NcuOptions
+from warpsight.collect.run import raise_failure, run_program
+from warpsight.mcp.answers import VERDICT_BYTES, Answer, Json
+from warpsight.mcp.inputs import Kernel, Nvtx
+from warpsight.mcp.verdicts import add_analysis
+
+
+def run(
+    command: Annotated[
+        list[str], Field(min_length=1, description="The program and its arguments. No shell reads them.")
+    ],
+    kernel: Kernel = None,
+    nvtx: Nvtx = None,
+    skip: Annotated[int, Field(ge=0, description="Matching launches to pass over first, such as warm-up.")] = 0,
+    count: Annotated[int, Field(ge=1, description="Matching launches to profile; each takes seconds.")] = 10,
+    region: Annotated[bool, Field(description="Only inside profile_region() or cudaProfilerStart/Stop.")] = False,
+    preset: Annotated[
+        Literal["key", "diagnose", "timeline", "full"], Field(description="diagnose is quickest for a verdict.")
+    ] = "full",
+    timeout: Annotated[float, Field(gt=0, description="Seconds. What was recorded by then is kept.")] = 600,
+) -> Json:
+    """Run a program under ncu on this machine's GPU, save the report, and analyze it.
+
+    Pass the returned `path` to the other tools. The program runs in the server's working folder.
+    """
+    options = NcuOptions(
+        preset=preset, kernel=kernel, nvtx=nvtx, skip=skip, count=count, region=region, timeout=timeout, quiet=True
+    )
+    report = report_of([raise_failure(run_program(command, options), quote=True)])
+    answer = Answer(VERDICT_BYTES, report.warnings, call="call analyze on path")
+    answer.add(path=report.report_path)
+    if len(report) >= count:
+        answer.leave_out(f"any launches after the first {count}: raise count or skip")
+    add_analysis(answer, report)
+    return answer.done()
