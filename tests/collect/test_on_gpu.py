@@ -14,6 +14,7 @@ import warpsight
 from warpsight.collect.locate import find_ncu
 
 pytestmark = pytest.mark.gpu
+needs_cupy = pytest.mark.skipif(not find_spec("cupy"), reason="needs CuPy")
 needs_triton = pytest.mark.skipif(not (find_spec("torch") and find_spec("triton")), reason="needs PyTorch and Triton")
 
 
@@ -135,6 +136,33 @@ def test_tile_sweep():
     assert len(list(Path(result.folder, "reports").glob("*.ncu-rep*"))) == 1
 
 
+def poke_as(*names):
+    import cupy
+
+    buffer = cupy.empty(32, "float32")
+    source = "".join(f'extern "C" __global__ void {name}(float* p) {{ *p = 1; }}' for name in names)
+    kernels = [cupy.RawModule(code=source).get_function(name) for name in names]
+    with warpsight.profile_region("step"):
+        for kernel in kernels:
+            kernel((1,), (32,), (buffer,))
+
+
+@needs_cupy
+@pytest.mark.parametrize(
+    ("options", "names"),
+    [
+        ({"nvtx": "step"}, ["own"]),
+        ({"replay_mode": "application", "nccl": True}, ["ncclDevKernel_Test", "own"]),
+        ({"replay_mode": "app-range"}, ["range"]),
+    ],
+    ids=["filters", "application", "whole_range"],
+)
+def test_options(options, names):
+    options = warpsight.NcuOptions(preset="key", report="report", **options)
+    report = warpsight.ncu_run(poke_as, "ncclDevKernel_Test", "own", ncu_options=options)
+    assert [launch.name for launch in report] == names
+
+
 def faulty(offset):
     import cupy
 
@@ -142,7 +170,7 @@ def faulty(offset):
     cupy.RawKernel(source, "poke")((1,), (32,), (cupy.empty(32, "float32"), cupy.int64(offset)))
 
 
-@pytest.mark.skipif(not find_spec("cupy"), reason="needs CuPy")
+@needs_cupy
 def test_a_sweep_outlives_a_bad_access():
     options = warpsight.NcuOptions(preset="key")
     result = warpsight.sweep(faulty, {"offset": [0, 1 << 40, 1]}, repeats=2, ncu_options=options, folder="out")

@@ -25,8 +25,9 @@ _SECTIONS = (
     (r"launch__occupancy_|(sm|smsp)__maximum_warps", "Occupancy"),
     (r"launch__", "LaunchStats"),
     (r"(derived__)?memory_|(thread_)?inst_executed(_true)?$|smsp__pcsamp_|derived__avg_thread", "SourceCounters"),
-    (r"sass__inst_executed_per_opcode$", "InstructionStats"),
 )
+# Older versions cannot list these.
+_ALWAYS_WHOLE = frozenset({"sass__inst_executed_per_opcode"})
 _LISTED = re.compile(r"^([A-Za-z][\w.]*)(?: {2,}(.*))?$")
 
 
@@ -76,7 +77,9 @@ def query(ncu: str, visible: str | None, *chips: str) -> Offer | None:
     with ThreadPoolExecutor() as pool:
         counters, whole = pool.map(lambda question: ask(ncu, *question, *where), questions)
     if listed := _listed(counters):
-        return Offer(listed, _listed(whole))
+        # `derived__` names are listed, but only the section that defines one can collect it.
+        usable = frozenset(name for name in _listed(whole) if not name.startswith("derived__"))
+        return Offer(listed, usable or _ALWAYS_WHOLE)
     if cause := machine_cause([counters]):
         raise ProfilingError(str(cause))
     return None

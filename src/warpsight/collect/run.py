@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import os
+import re
 import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -25,6 +26,8 @@ from warpsight.wording import plural
 
 _DEFAULT_PRESET = "full"
 _MANY_LAUNCHES = 50
+# ncu says these on every run: that the clocks are as we asked, and that there is no chip-to-chip link.
+_ROUTINE = re.compile(r"unmodified GPU clocks|uncontrolled GPU caches|following \d+ metrics: (ctc__\S+ ?)+$")
 
 
 def run_program(program: Sequence[str], options: NcuOptions) -> Recording:
@@ -41,8 +44,12 @@ def run_function(
     profiler = prepare(options, _DEFAULT_PRESET)
     if options.region is None:
         options = dataclasses.replace(options, region=home.marks_region(func))
-    # Where this process has used CUDA, rebuilding its state may launch kernels, which are not the function's.
-    mode = "marked" if options.region else "after_setup" if driver.in_use() else "whole"
+    if options.region or (options.nvtx and "range" in options.replay_mode):
+        mode = "marked"
+    elif "range" in options.replay_mode:
+        mode = "as_range"
+    else:  # where this process has used CUDA, rebuilding its state may launch kernels that are not the function's
+        mode = "after_setup" if driver.in_use() else "whole"
     with tempfile.TemporaryDirectory(prefix="warpsight-") as folder:
         job = os.path.join(folder, "call.pickle")
         pack.write_job(job, func, (func, args, kwargs))
@@ -101,7 +108,8 @@ def _run(
 
 def _notes(recording: Recording, profile: Profile, options: NcuOptions) -> list[str]:
     transcript = recording.transcript
-    notes = [f"ncu says: {one}" for one in transcript.warnings + ([] if recording.failure else transcript.errors)]
+    said = transcript.warnings + ([] if recording.failure else transcript.errors)
+    notes = [f"ncu says: {one}" for one in said if not _ROUTINE.search(one)]
     if leaves_out_nccl(options) and len(transcript.processes) > 1:
         notes.append(
             f"{len(transcript.processes)} processes used CUDA. Any NCCL kernels were left out, since they hang under "

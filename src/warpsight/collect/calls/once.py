@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from contextlib import nullcontext
+
 from warpsight.collect import driver
 from warpsight.collect.calls import home, unpack
-from warpsight.collect.region import muted
+from warpsight.collect.region import muted, profile_region
 
 
 def main(job: str, mode: str) -> int:
-    """Make the call. `mode` says what is profiled: the `whole` process, all `after_setup`, or what is `marked`."""
+    """Make the call. `mode` says what is profiled: `whole`, `after_setup`, `marked`, or the call `as_range`."""
     blame = "The function could not be rebuilt in the profiled process:"
     try:
         if mode == "after_setup":
@@ -18,7 +20,8 @@ def main(job: str, mode: str) -> int:
         if mode == "after_setup":
             driver.set_profiling(True)
         blame = f"{home.name_of(func)} itself raised"
-        func(*args, **kwargs)
+        with profile_region() if mode == "as_range" else nullcontext():
+            func(*args, **kwargs)
         if fault := driver.fault():
             raise RuntimeError(f"a kernel failed with {fault}")
     except Exception as error:

@@ -130,7 +130,9 @@ def _caveats(rows: list[Row], winner: Row | None) -> list[str]:
     if len(devices := {row.device for row in measured if row.device}) > 1:
         caveats.append(f"The rows come from different GPUs ({listing(sorted(devices))}), so times do not compare.")
     if noisy := sum((row.spread or 0) > _NOISY for row in measured):
-        caveats.append(f"The repeats of {plural(noisy, 'configuration')} differ by over 5%. Is the GPU shared or hot?")
+        caveats.append(
+            f"The repeats of {plural(noisy, 'configuration')} differ by over 5%: very short kernels, or a busy GPU."
+        )
     if several := sum((row.kernels or 0) > 1 for row in measured):
         caveats.append(
             f"Times add up several launches in {plural(several, 'configuration')}; metrics and verdict are the "
