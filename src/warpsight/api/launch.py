@@ -97,9 +97,9 @@ class Launch:
 
     def banks(self) -> BankVerdict:
         """Whether the shared-memory bank conflicts are real, and where."""
-        from warpsight.source.conflicts import bank_verdict
+        from warpsight.api.banks import launch_banks
 
-        return bank_verdict(Lookup(self._record), disassemble=True)
+        return launch_banks(self._record)
 
     def timeline(self) -> Timeline:
         """The per-SM, per-scheduler samples. Raises MissingDataError when the report has none."""

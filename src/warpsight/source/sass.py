@@ -10,11 +10,12 @@ from typing import NamedTuple
 
 from warpsight.errors import MissingDataError, ReadError
 from warpsight.model import LaunchRecord
+from warpsight.model.origin import origin_of
 from warpsight.source.cache import Cache
 from warpsight.source.counters import counters_of
 from warpsight.source.elf import Elf
 from warpsight.source.layout import Function, layout_of
-from warpsight.source.locate import missing_code_hint
+from warpsight.source.locate import missing_code_hint, missing_lines_hint
 
 _LINE = re.compile(r"^\s*/\*([0-9a-f]{4,})\*/[ \t{]*((?:@(!?\w+)\s+)?([A-Z][\w.]*)[^;\n]*)", re.MULTILINE)
 _VOLTA = 70
@@ -59,6 +60,9 @@ def functions_run(launch: LaunchRecord) -> list[Function]:
 def _disassemble(launch: LaunchRecord) -> Mapping[int, Instruction]:
     if hint := missing_code_hint(launch):
         raise MissingDataError(hint)
+    # NVIDIA ships its libraries without line info, so a kernel that has it was built by its user.
+    if origin_of(launch) == "nvidia" and missing_lines_hint(launch):
+        raise MissingDataError("This kernel is from one of NVIDIA's closed libraries, which are not disassembled.")
     functions = functions_run(launch)
     if not functions:
         raise MissingDataError(

@@ -1,0 +1,23 @@
+"""Whose kernel it is, as far as its name tells."""
+
+from __future__ import annotations
+
+import re
+from typing import Literal
+
+from warpsight.model.profile import LaunchRecord
+
+Origin = Literal["nvidia", "pytorch", "cutlass"]
+
+_PATTERNS: dict[Origin, str] = {
+    "nvidia": r"^(nvjet_|cudnn|cublas|nccl|(sm\d+|volta|turing|ampere|hopper)_\w*(gemm|xmma|conv|cudnn))"
+    r"|\b(cudnn|cublas\w*)::|cutlass3x_sm|cutlass_\d\d_",
+    "pytorch": r"\bat::|\bnative::|at6native|pytorch_flash",
+    "cutlass": r"cutlass|\bcute::",
+}
+
+
+def origin_of(launch: LaunchRecord) -> Origin | None:
+    """`nvidia` stands for its closed libraries: cuBLAS, cuDNN and NCCL. None for any other kernel."""
+    names = f"{launch.name} {launch.demangled} {launch.mangled}"
+    return next((origin for origin, pattern in _PATTERNS.items() if re.search(pattern, names)), None)
