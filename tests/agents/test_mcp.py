@@ -147,7 +147,7 @@ def test_metrics(ask):
 
 
 def test_show_sets_launches_side_by_side(ask):
-    rows = {row["metric"]: row["values"] for row in pages(ask, "show", DEMO, "rows", section="sol,memory")}
+    rows = {row.get("metric"): row["values"] for row in pages(ask, "show", DEMO, "rows", section="sol,memory")}
     assert rows[m.DRAM] == pytest.approx([launch[m.DRAM] for launch in report(DEMO)], rel=1e-3)
     assert "shorter launches" in str(ask("show", PAIRS)["left_out"])
     assert len(pages(ask, "show", DEMO, "rules", section="rules", launch=0)) == len(report(DEMO)[0].rules())

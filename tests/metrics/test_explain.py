@@ -54,6 +54,7 @@ def test_each_stall_reason_in_each_form(reason):
         ("stall_short_sb", "short_scoreboard", "stall reason"),
         ("warpgroup_arrive", "gmma", "stall reason"),
         ("dram-bound", "dram", "bound"),
+        ("speed of light", "speed_of_light", "concept"),
         ("arbitration", "arbitration", "bank verdict"),
         ("Achieved Occupancy", m.OCCUPANCY, "metric"),
         ("wavefront", "wavefronts", "part of a metric's name"),

@@ -155,3 +155,8 @@ def test_every_reference_input(cli, path):
     assert shown.status == 0
     assert max(map(len, (listed.out.partition("\n")[2] + shown.out).splitlines())) <= 80
     assert cli("show", path, "--launch", 0, "--format", "json").json["launches"][0]["index"] == 0
+
+
+def test_a_label_with_markup_stays_text():
+    text = panels([made_up({m.COMPUTE: 1.0}, name="<b>\x1b[2J|x", nvtx=("[a](b)",))]).render("markdown")
+    assert "<b>" not in text and "\x1b" not in text and "[a](b)" not in text

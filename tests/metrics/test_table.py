@@ -2,11 +2,13 @@
 
 import csv
 import io
+import sys
 
 import pytest
 from support import DATA, DEMO, made_up, report
 
 from warpsight import UsageError
+from warpsight.cli import output
 from warpsight.metrics import KEY_METRICS
 from warpsight.metrics import names as m
 from warpsight.metrics.patterns import split_patterns
@@ -144,3 +146,14 @@ def test_each_launch_is_decoded_once(cli):
     result._body.cache_clear()
     cli("metrics", PAIRS, "--format", "csv")
     assert result._body.cache_info().misses == len(report(PAIRS))
+
+
+def test_long_work_shows_a_progress_bar_on_a_terminal_only(cli, monkeypatch):
+    monkeypatch.setattr(output, "_PATIENCE_S", -1)
+    piped = cli("metrics", DEMO, "--format", "json")
+    assert piped.err == ""
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    watched = cli("metrics", DEMO, "--format", "json")
+    assert "Reading metrics" in watched.err
+    assert watched.out == piped.out

@@ -1,4 +1,4 @@
-"""The words that warpsight's verdicts are made of, other than the causes."""
+"""The words that warpsight's verdicts are made of. The causes define themselves, in `diagnose`."""
 
 from __future__ import annotations
 
@@ -141,4 +141,43 @@ BANK_VERDICTS = {
         "The counters that tell real conflicts from lost arbitration are missing.",
         "Profile again with ncu --section SourceCounters --section MemoryWorkloadAnalysis_Tables.",
     ),
+}
+
+CAUSE_REMEDIES = {
+    "local_memory": "Index arrays only with constants, shrink the tile of each thread, or lift the cap on registers.",
+    "atomic_contention": "Reduce within the warp or block first, and make one atomic for each block.",
+    "shared_bank_conflicts": "Pad the rows or swizzle the index; warpsight banks finds the cheapest layout.",
+    "uncoalesced_access": "Give neighbouring lanes neighbouring addresses, or stage the data through shared memory.",
+    "slow_pipe": "Use float literals and functions, fast intrinsics, and fewer conversions and divisions.",
+    "legacy_mma": "Choose tile shapes and a library path that use the chip's own matrix instructions.",
+    "tensor_cores_unused": "Use FP16, BF16 or TF32 operands through tl.dot, CUTLASS or cuBLAS.",
+    "divergence": "Group the work so that the lanes of a warp take the same path and loop equally long.",
+    "small_grid": "Launch more and smaller blocks, split reductions across blocks, or batch launches.",
+    "load_imbalance": "Cut the work into smaller pieces, or size the grid to whole waves.",
+    "barrier_wait": "Give every warp a part of the work between barriers, or use warp shuffles.",
+    "low_occupancy": "Ask less of the limiting resource, which warpsight show FILE occupancy names.",
+    "exposed_latency": "Keep more independent loads in flight: unroll, vectorise, prefetch or add pipeline stages.",
+}
+"""The usual fix. A finding words it for the kernel at hand."""
+
+CONCEPTS = {
+    "saving": Term(
+        "The share of a launch's time that a fix should remove, given the next limit: 0.5 means twice as fast.",
+        "Savings overlap, so never add them. Fix the first and profile again.",
+    ),
+    "at_roof": Term(
+        "A unit of the GPU is saturated, and nothing that was found would relieve it.",
+        "Stop tuning. Only less work for that unit helps: fewer bytes, fusion, or a lower precision.",
+    ),
+    "speed_of_light": Term("A unit's throughput as a share of the most that it could sustain."),
+    "roofline": Term(
+        "The highest FLOP/s that a kernel can reach, given its FLOPs for each byte of DRAM traffic: the lower of the "
+        "arithmetic peak and what DRAM can feed."
+    ),
+    "wave": Term("As many blocks as the whole GPU holds at once. A larger grid runs as several, one after another."),
+    "tail": Term(
+        "The end of a launch, when some SMs have run out of work and others have not.", "warpsight sm shows it."
+    ),
+    "coalescing": Term("Serving the lanes of a warp from the fewest 32-byte sectors, as their addresses are adjacent."),
+    "spill": Term("A value that the compiler keeps in local memory for want of registers."),
 }

@@ -9,11 +9,13 @@ from pydantic import Field
 
 from warpsight.api import explain as explaining
 from warpsight.api import show as showing
-from warpsight.api.report import records_of
+from warpsight.api.report import Report, records_of
 from warpsight.mcp.answers import TABLE_BYTES, Answer, Json, cut, given, namer
 from warpsight.mcp.inputs import Decimal, Detail, Kernel, Launches, Nvtx, Offset, Path, read
+from warpsight.metrics import resolve
 from warpsight.metrics.names import KEY_METRICS
 from warpsight.metrics.table import MetricTable
+from warpsight.model import Value
 from warpsight.panels import LaunchPanels, Reading
 from warpsight.panels.setup import Run
 from warpsight.render.launches import capability
@@ -24,6 +26,7 @@ _MOST_RUNS = 3
 _METRICS_A_PAGE = 24
 _INSTANCES = 16
 _RULE_TEXT = 240
+_VALUE_TEXT = 40
 
 
 def list_launches(
@@ -83,7 +86,7 @@ def show(
     if len(chosen) > _SIDE_BY_SIDE:
         chosen = sorted(chosen, key=lambda one: -(one.duration_ns or 0))[:_SIDE_BY_SIDE]
         answer.leave_out(f"{len(report) - len(chosen)} shorter launches: choose with launch or kernel")
-    result = showing.show(type(report)(chosen, report.files), section or "sol")
+    result = showing.show(Report(chosen, report.files), section or "sol")
     name = namer([one.record for one in result.launches])
     answer.add(launches=[name(one.record) for one in result.launches])
     if result.sessions:
@@ -92,7 +95,7 @@ def show(
     columns = [_rows(one, None if detail else _RANKED) for one in result.launches]
     rows = [
         {**given(label=label, unit=unit), "values": [own.get((label, unit), (None,))[0] for own in columns]}
-        | given(metric=next(own[label, unit][1] for own in columns if (label, unit) in own))
+        | next(own[label, unit][1] for own in columns if (label, unit) in own)
         for label, unit in dict.fromkeys(key for own in columns for key in own)
     ]
     rules = [
@@ -117,8 +120,8 @@ def _panels(launch: LaunchPanels) -> Json:
     return {name: panel for name in names if (panel := getattr(launch, name))}
 
 
-def _rows(launch: LaunchPanels, top: int | None) -> dict[tuple[str, str], tuple[Any, str]]:
-    """Each known value and its metric, by label and unit."""
+def _rows(launch: LaunchPanels, top: int | None) -> dict[tuple[str, str], tuple[Any, Json]]:
+    """Each known value by label and unit, with the `metric` that it is, or that it is worked out `from`."""
     rows: dict[tuple[str, str], tuple[Any, str]] = {}
 
     def put(prefix: str, *readings: Reading | None) -> None:
@@ -166,7 +169,12 @@ def _rows(launch: LaunchPanels, top: int | None) -> dict[tuple[str, str], tuple[
                 for row in section.rows
             }
         )
-    return rows
+
+    def origin(value: Any, name: str) -> Json:
+        metric = resolve(launch.record, name)
+        return given(**{"metric" if metric and metric.value == value else "from": name})
+
+    return {key: (value, origin(value, name)) for key, (value, name) in rows.items()}
 
 
 def metrics(
@@ -208,13 +216,22 @@ def metrics(
         answer.fill("kernels", kernels, offset=offset)
     else:
         launches = [
-            {**name(row.launch), "duration_ns": row.duration_ns, "values": [row.value(metric) for metric in names]}
+            {
+                **name(row.launch),
+                "duration_ns": row.duration_ns,
+                "values": [_brief(row.value(metric)) for metric in names],
+            }
             for row in table.rows
         ]
         answer.fill("launches", launches, offset=offset)
     if instances:
         answer.fill("instances", _instances(table, names, offset))
     return answer.done()
+
+
+def _brief(value: Value) -> Value:
+    """A few metrics hold long lists of other metrics' names."""
+    return cut(value, _VALUE_TEXT) if isinstance(value, str) else value
 
 
 def _instances(table: MetricTable, names: Sequence[str], offset: int) -> list[Json]:

@@ -9,7 +9,7 @@ from warpsight.metrics import Lookup, unit_of
 
 
 class Reading(NamedTuple):
-    """A number in base units (percentages run to 100), or None, with the metric to cite for it."""
+    """A number in base units (percentages run to 100), or None, with the metric that it is or comes from."""
 
     label: str
     value: float | None

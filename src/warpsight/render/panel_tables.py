@@ -118,12 +118,8 @@ def _gauge(one: Reading) -> float | None:
 
 
 def _configuration(panel: Configuration) -> Iterator[Group]:
-    shapes = {"Grid": panel.grid, "Block": panel.block}
-    lines = [
-        Line(label, shape_text(shape))
-        for label, shape in shapes.items()
-        if shape and max(shape) != shape[0] * shape[1] * shape[2]
-    ]
+    shapes = {"Grid shape": panel.grid, "Block shape": panel.block}
+    lines = [Line(label, shape_text(shape)) for label, shape in shapes.items() if shape]
     lines += _lines(*panel.numbers)
     if panel.kind != "kernel":
         lines.append(Line("Kind", panel.kind))

@@ -100,7 +100,8 @@ def _section(section: FilledSection, prefix: str, style: Style) -> Document:
     groups: dict[str, list[SectionRow]] = {}
     for row in section.rows:
         groups.setdefault(row.group, []).append(row)
-    blocks: Document = [Heading([prefix + section.name, Span(f" ({section.identifier})", "dim")])]
+    identifier = f" ({section.identifier})" if section.identifier != section.name else ""
+    blocks: Document = [Heading([prefix + section.name, Span(identifier, "dim")])]
     for group, rows in groups.items():
         body = [line for row in rows for line in _section_lines(row, style)]
         blocks += [Heading(group, 2)] if group else []
@@ -120,7 +121,8 @@ def _section_lines(row: SectionRow, style: Style) -> list[list[Inline]]:
         unit = "%" if row.unit.startswith("%") else row.unit
         low, high = (reading(value, unit, terse=True) for value in (min(numbers), max(numbers)))
         return [[label, f"{low} to {high}, {plural(len(numbers), 'point')}"]]
-    pairs = sorted(zip(numbers, row.instances.ids, strict=False), reverse=True)
+    keyed = zip(row.instances.values, row.instances.ids, strict=False)
+    pairs = sorted(((value, str(key)) for value, key in keyed if isinstance(value, (int, float))), reverse=True)
     shown = pairs if style.verbose else pairs[:_LARGEST_INSTANCES]
     lines: list[list[Inline]] = [[label, reading(row.value, row.unit, terse=True)]]
     lines += [[f"  {key}", reading(value, row.unit, terse=True)] for value, key in shown]
