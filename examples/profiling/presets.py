@@ -17,7 +17,7 @@ def verdict(launch):
 
 def main(folder, arguments):
     reports = {}
-    for preset in ("full", "diagnose", "timeline", "key"):
+    for preset in ("full", "diagnose", "key", "timeline"):
         path = f"{folder}/{preset}.ncu-rep"
         command = [sys.executable, "-m", "warpsight", "run", "-q", "--preset", preset, "--report", path, *arguments]
         start = time.monotonic()

@@ -18,6 +18,7 @@ from fakegpu import launch
 class jit:
     def __init__(self, fn):
         self.fn, self.lock, self.source = fn, threading.RLock(), inspect.getsource(fn)
+        self.__name__ = fn.__name__
 
     def __call__(self):
         launch(self.fn())
@@ -56,6 +57,22 @@ def test_under_pytest(bench, here):
 def test_a_closure_and_a_kernel_pattern(here):
     kernels = ["naive", "padded"]
     assert names(ncu_run(lambda: list(map(transpose, kernels)), kernel_regex="pad", ncu_options=here)) == ["padded"]
+
+
+def test_a_local_kernel_is_defined_again(bench):
+    (bench.folder / "compiler.py").write_text(JIT)
+    done = bench.script(f"""
+        {IMPORT}
+        import compiler, types
+        def main(choice):
+            @compiler.jit
+            def kernel():
+                return choice
+            holder = types.SimpleNamespace(fn=kernel)
+            print(ncu_run(lambda: holder.fn())[0].name)
+        main("padded")
+    """)
+    assert done.stdout == "transpose_padded\n", done.stderr
 
 
 def test_a_marked_region_is_found(here):

@@ -131,7 +131,7 @@ def _ncu_error(transcript: Transcript) -> Cause | None:
         return None
     if unknown := re.search(r"Failed to find metric (?:regex:\^)?([\w:.]+\w)", text):
         return Cause("bad_flags", f"ncu has no metric {unknown[1]} for this GPU.", "ncu --query-metrics lists them.")
-    if "Use --help" in text or text.startswith("Invalid"):
+    if "Use --help" in text or text.startswith("Invalid "):
         return Cause("bad_flags", f"ncu refused its arguments: {text.replace('Use --help', 'Use ncu --help')}")
     if "LaunchFailed" in text:
         return Cause(

@@ -17,7 +17,7 @@ from warpsight.errors import UsageError
 TAKES_PROGRAM = True
 EXAMPLES = (
     "warpsight run -- ./transpose",
-    "warpsight run --preset diagnose --kernel regex:matmul --count 1 -- python train.py",
+    "warpsight run --preset diagnose -k regex:matmul -c 1 -- python train.py",
     "warpsight run --region --timeout 600 -- torchrun --nproc-per-node 2 train.py",
 )
 

@@ -1,7 +1,7 @@
-"""Profile a command over a grid of parameters, name the winner, and say why the others lose.
+"""Profile a command over a grid, name the winner, and say why the others lose.
 
 Each {NAME} in the command stands for a parameter. Results are saved as they
-arrive, and a stopped sweep resumes. With a FOLDER and no command, show a saved sweep.
+arrive, and a stopped sweep resumes. A FOLDER alone shows a saved sweep.
 """
 
 from __future__ import annotations
@@ -16,8 +16,8 @@ from warpsight.errors import UsageError
 
 TAKES_PROGRAM = True
 EXAMPLES = (
-    "warpsight sweep -p TILE=16,32,64 -p WARPS=4,8 -- python bench.py {TILE} {WARPS}",
-    "warpsight sweep -p N=1024,2048 --gpus all --baseline './cublas 2048' -- ./gemm {N}",
+    "warpsight sweep -p BM=32,64,128 -p WARPS=4,8 -- python bench.py {BM} {WARPS}",
+    "warpsight sweep -p TILE=16,32 --gpus all --baseline ./cublas -- ./gemm {TILE}",
     "warpsight sweep ncu-reports/sweep0 --sort registers -o table.csv",
 )
 

@@ -79,7 +79,7 @@ def _is_definition(value: object, namespace: dict[str, Any]) -> bool:
     if isinstance(value, type):
         return bool(value.__module__ == namespace["__name__"])
     inner = _decorated(value)
-    return inner is not None and inner.__globals__ is namespace
+    return inner is not None and inner.__globals__ is namespace and namespace.get(inner.__name__) is value
 
 
 def _decorated(value: object) -> FunctionType | None:
@@ -131,7 +131,9 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         module = names.get("__name__")
         if is_global and names is not self._namespace and module != "__main__" and module in sys.modules:
             return unpack.imported, (module, name)
-        if not is_global and (isinstance(value, FunctionType) or "<locals>" not in inner.__qualname__):
+        # A local kernel has no name to be checked against, so it must be told from an object that merely holds one.
+        is_wrapper = vars(value).get("__name__") == name or type(value).__module__.startswith("triton.")
+        if not (is_global or (is_wrapper and "<locals>" in inner.__qualname__ and not inspect.isfunction(value))):
             return None
         try:
             lines, first = inspect.getsourcelines(inner.__code__)

@@ -148,7 +148,7 @@ class _Runner:
 
             recording = record(self._profiler, program, options, stem, Transcript(keep), watch_all, environment)
             log.writelines(f"ncu: {line}\n" for line in recording.transcript.warnings + recording.transcript.errors)
-        return recording
+        return recording._replace(stopped=INTERRUPT) if recording.failure and self._cancelled() else recording
 
 
 def _raise_fatal(recording: Recording) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import shutil
+import signal
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -114,11 +115,16 @@ def run_on_slurm(job: Job, executor: Any, number: int, tick: Callable[[], None])
 
 
 def _on_node(job: Job) -> str | None:
+    """Slurm signals ncu too when it ends a job. The configuration in hand is then unfinished, not failed."""
+    stop = threading.Event()
+    signal.signal(signal.SIGTERM, lambda *_: stop.set())
     try:
-        run_job(job)
+        run_job(job, stop.is_set)
+    except KeyboardInterrupt:
+        pass
     except WarpsightError as error:
         return str(error)
-    return None
+    return "cancelled, or out of time. The same sweep resumes." if stop.is_set() else None
 
 
 def _queued(job_id: str) -> bool:
