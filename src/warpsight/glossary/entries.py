@@ -11,7 +11,7 @@ from warpsight.errors import UsageError
 from warpsight.glossary.grammar import Parsed, Part, parse
 from warpsight.glossary.known import known_metrics
 from warpsight.glossary.notes import NOT_REAL, NOTES
-from warpsight.glossary.terms import BANK_VERDICTS, BOUNDS, CAUSE_REMEDIES, CONCEPTS, STALLS, Term
+from warpsight.glossary.terms import BANK_VERDICTS, BOUNDS, CONCEPTS, STALLS, Term
 from warpsight.glossary.vocabulary import COUNTED, PHRASES, ROLLUPS, SUFFIXES, UNITS
 from warpsight.metrics import KEY_METRICS, unit_of
 from warpsight.metrics import names as m
@@ -90,10 +90,7 @@ def explain(*names: str) -> Explanation:
 def _terms() -> dict[str, Mapping[str, Term]]:
     from warpsight.diagnose import CAUSES
 
-    causes = {
-        name: Term(f"{cause.title.rstrip('.')}. {cause.meaning}", CAUSE_REMEDIES.get(name, ""))
-        for name, cause in CAUSES.items()
-    }
+    causes = {name: Term(f"{cause.title.rstrip('.')}. {cause.meaning}", cause.remedy) for name, cause in CAUSES.items()}
     return {
         "cause": causes,
         "stall reason": STALLS,

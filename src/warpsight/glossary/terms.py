@@ -143,23 +143,6 @@ BANK_VERDICTS = {
     ),
 }
 
-CAUSE_REMEDIES = {
-    "local_memory": "Index arrays only with constants, shrink the tile of each thread, or lift the cap on registers.",
-    "atomic_contention": "Reduce within the warp or block first, and make one atomic for each block.",
-    "shared_bank_conflicts": "Pad the rows or swizzle the index; warpsight banks finds the cheapest layout.",
-    "uncoalesced_access": "Give neighbouring lanes neighbouring addresses, or stage the data through shared memory.",
-    "slow_pipe": "Use float literals and functions, fast intrinsics, and fewer conversions and divisions.",
-    "legacy_mma": "Choose tile shapes and a library path that use the chip's own matrix instructions.",
-    "tensor_cores_unused": "Use FP16, BF16 or TF32 operands through tl.dot, CUTLASS or cuBLAS.",
-    "divergence": "Group the work so that the lanes of a warp take the same path and loop equally long.",
-    "small_grid": "Launch more and smaller blocks, split reductions across blocks, or batch launches.",
-    "load_imbalance": "Cut the work into smaller pieces, or size the grid to whole waves.",
-    "barrier_wait": "Give every warp a part of the work between barriers, or use warp shuffles.",
-    "low_occupancy": "Ask less of the limiting resource, which warpsight show FILE occupancy names.",
-    "exposed_latency": "Keep more independent loads in flight: unroll, vectorise, prefetch or add pipeline stages.",
-}
-"""The usual fix. A finding words it for the kernel at hand."""
-
 CONCEPTS = {
     "saving": Term(
         "The share of a launch's time that a fix should remove, given the next limit: 0.5 means twice as fast.",

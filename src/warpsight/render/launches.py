@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 
-from warpsight.model import Device, Dim3, LaunchRecord, Value
+from warpsight.model import Device, LaunchRecord, Value
 from warpsight.model.labels import full_name, short_names
 from warpsight.render.document import Fields, Span
 from warpsight.wording import duration
@@ -59,11 +59,6 @@ def device_text(device: Device) -> str:
     return ", ".join(
         filter(None, [device.name, device.compute_capability and f"compute capability {capability(device)}"])
     )
-
-
-def shape_text(shape: Dim3) -> str:
-    """`16×8`: a grid or block without its trailing ones."""
-    return "×".join(map(str, shape[: 3 if shape[2] != 1 else 2 if shape[1] != 1 else 1]))
 
 
 def launch_legend(launches: Sequence[tuple[LaunchRecord, float | None]], tags: Sequence[str], width: int) -> Fields:

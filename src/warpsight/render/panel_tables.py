@@ -13,7 +13,6 @@ from warpsight.panels.scheduler import Scheduler
 from warpsight.panels.setup import Configuration
 from warpsight.panels.speed import SpeedOfLight
 from warpsight.render.document import Code, Column, Document, Gap, Heading, Inline, Paragraph, Span, Style, Table, bar
-from warpsight.render.launches import shape_text
 from warpsight.render.readings import reading
 from warpsight.wording import UNKNOWN, figure
 
@@ -119,7 +118,7 @@ def _gauge(one: Reading) -> float | None:
 
 def _configuration(panel: Configuration) -> Iterator[Group]:
     shapes = {"Grid shape": panel.grid, "Block shape": panel.block}
-    lines = [Line(label, shape_text(shape)) for label, shape in shapes.items() if shape]
+    lines = [Line(label, shape(sizes)) for label, sizes in shapes.items() if sizes]
     lines += _lines(*panel.numbers)
     if panel.kind != "kernel":
         lines.append(Line("Kind", panel.kind))

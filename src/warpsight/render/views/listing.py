@@ -10,9 +10,9 @@ from warpsight.model.labels import full_name, short_names
 from warpsight.panels.listing import Listing
 from warpsight.panels.setup import Run
 from warpsight.render.document import Column, Document, Gap, Heading, Inline, Paragraph, Span, Style, Table
-from warpsight.render.launches import LAUNCH_COLUMNS, capability, device_text, launch_columns, launch_tags, shape_text
+from warpsight.render.launches import LAUNCH_COLUMNS, capability, device_text, launch_columns, launch_tags
 from warpsight.render.readings import cell_width
-from warpsight.wording import duration, percent, plural, ranges
+from warpsight.wording import duration, percent, plural, ranges, shape
 
 _WIDEST_NVTX = 18
 
@@ -95,7 +95,7 @@ def _launches(listing: Listing, positions: range, style: Style) -> Document:
     records = [one.launch for one in chosen]
 
     def shapes(sizes: Sequence[Dim3 | None]) -> list[str]:
-        return [shape_text(size) if size and any(size) else "" for size in sizes]
+        return [shape(size) if size and any(size) else "" for size in sizes]
 
     def varied(values: Sequence[object]) -> list[str]:
         return ["" if value is None else str(value) for value in values] if len(set(values)) > 1 else []
