@@ -14,7 +14,7 @@ from warpsight.panels.setup import Configuration
 from warpsight.panels.speed import SpeedOfLight
 from warpsight.render.document import Code, Column, Document, Gap, Heading, Inline, Paragraph, Span, Style, Table, bar
 from warpsight.render.readings import reading
-from warpsight.wording import UNKNOWN, figure
+from warpsight.wording import UNKNOWN, figure, shape
 
 _TOP_IN_OVERVIEW = 5
 _TOP_WHEN_NAMED = 10
