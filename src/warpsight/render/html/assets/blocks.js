@@ -1,0 +1,51 @@
+// Text, and the containers that hold other widgets.
+
+drawers.paragraph = ({ text: content, tone, marker }) =>
+  marker
+    ? h("p.marked", { class: tone }, h("span.dim", null, marker), h("span", null, text(content)))
+    : h("p", { class: tone }, text(content));
+
+drawers.heading = ({ text: content }) => h("h2", null, text(content));
+
+drawers.code = ({ lines }) => h("pre", { tabindex: 0 }, lines.map((line) => [text(line), "\n"]));
+
+drawers.fields = ({ rows }) =>
+  h("dl.fields", null, rows.map(([label, value]) => [h("dt", null, label), h("dd", null, text(value))]));
+
+drawers.stats = ({ rows }) =>
+  h("dl.stats", null, rows.map(([label, value]) => h("div", null, h("dt", null, label), h("dd", null, text(value)))));
+
+drawers.card = ({ title, aside, body, wide }) =>
+  h(
+    "section.card",
+    { class: wide ? "wide" : null },
+    title && h("div.card-head", null, h("h2", null, text(title)), aside && h("span.aside", null, text(aside))),
+    draw(body),
+  );
+
+drawers.grid = ({ body }) => h("div.grid", null, draw(body));
+
+drawers.fold = ({ title, body }) => {
+  const content = h("div.stack");
+  const ontoggle = () => content.firstChild || content.append(...draw(body));
+  return h("details", { ontoggle }, h("summary", null, text(title)), content);
+};
+
+drawers.choice = ({ label, options, chosen }) => {
+  const content = h("div.stack");
+  const choose = (at) => content.replaceChildren(...draw(options[at][1]));
+  choose(chosen);
+  const names = options.map(([name]) => name);
+  return h("div.stack.choice", null, options.length > 1 && switcher(label, names, chosen, choose), content);
+};
+
+drawers.finding = ({ rank, title, place, figure, caption, share, body, evidence }) =>
+  h(
+    "section.card.finding",
+    null,
+    h("span.rank", null, rank),
+    h("div.stack", null, h("h2", null, text(title), place && h("span.place", null, text(place))), draw(body)),
+    h("div.worth", null, h("strong", null, figure), meter(share, "good"), h("span", null, caption)),
+    evidence && h("dl.evidence", { "aria-label": "Evidence" },
+      evidence.map(([name, value]) => h("div", null, h("dt", null, text(name)), h("dd", null, value)))),
+  );

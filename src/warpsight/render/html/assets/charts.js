@@ -1,0 +1,77 @@
+// Bars, plots, the memory path and the banks. Positions and lengths arrive as shares of 1.
+
+drawers.bars = ({ title, rows }) =>
+  h("div.bars", null, title && h("h3", null, text(title)), rows.map(({ label, marks, hint }) =>
+    h("div.bar", { title: hint, class: marks.length > 1 ? "paired" : null },
+      h("span.label", null, text(label)),
+      marks.map(([share, figure, tone]) => [meter(share, tone), h("span.figure", null, text(figure))]))));
+
+drawers.legend = ({ keys }) =>
+  h("div.legend", null, keys.map(([tone, label]) => h("span", null, h("i", { class: tone }), label)));
+
+/** Parts of a whole side by side, each with the part of it that could be saved. */
+drawers.strip = ({ parts }) =>
+  h("div.strip", null, parts.map(({ share, saved, label, lines, go: route }) => {
+    const attributes = { ...explained(lines), style: { flex: `${1000 * share} 1 0` } };
+    const content = [h("span.block", null, h("i", { style: { width: percentOf(saved) } })), h("span.label", null, label)];
+    return route ? link(route, attributes, content) : h("div", attributes, content);
+  }));
+
+/** A figure that is drawn anew for each width, so that its text keeps its size. */
+function fitted(className, height, paint) {
+  const holder = h("div", { class: className, style: { height: `${height}px` } });
+  new ResizeObserver(([{ contentRect }]) => contentRect.width && holder.replaceChildren(paint(contentRect.width))).observe(holder);
+  return holder;
+}
+
+drawers.plot = ({ label, x, y, lines, points, height }) =>
+  fitted("plot", height, (width) => {
+    const box = { left: 62, right: width - 14, top: 22, bottom: height - 40 };
+    const px = (share) => box.left + share * (box.right - box.left);
+    const py = (share) => box.bottom - share * (box.bottom - box.top);
+    const caption = (left, top, anchor, content, tone) => svg("text", { x: left, y: top, "text-anchor": anchor, class: tone }, content);
+    const every = Math.ceil((x.ticks.length * 44) / (box.right - box.left));
+    return svg("svg", { width, height, role: "group", "aria-label": label },
+      x.ticks.map(([at, name], number) => [
+        svg("line", { class: "rule", x1: px(at), x2: px(at), y1: box.top, y2: box.bottom }),
+        number % every === 0 && caption(px(at), box.bottom + 16, "middle", name),
+      ]),
+      y.ticks.map(([at, name]) => [
+        svg("line", { class: "rule", x1: box.left, x2: box.right, y1: py(at), y2: py(at) }),
+        caption(box.left - 8, py(at) + 4, "end", name),
+      ]),
+      caption(px(0.5), height - 4, "middle", x.title),
+      caption(0, 10, "start", y.title),
+      lines.map(({ through, tone, name, at, anchor }) => [
+        svg("polyline", { class: tone, points: through.map(([a, b]) => `${px(a)},${py(b)}`).join(" ") }),
+        name && caption(px(at[0]) + (anchor === "end" ? -6 : 8), py(at[1]) - 7, anchor, name, "halo"),
+      ]),
+      points.map(({ at: [a, b], tone, name, lines: said }) => [
+        svg("circle", { class: tone, cx: px(a), cy: py(b), r: 5.5, role: "img", ...explained(said) }),
+        name && caption(px(a) + (a > 0.6 ? -10 : 10), py(b) + 16, a > 0.6 ? "end" : "start", name, "halo name"),
+      ]));
+  });
+
+drawers.memory = ({ units, links }) => {
+  const unit = ({ area, name, share, tone, load, rows, hint }) =>
+    h("div.unit", { class: tone, style: { "grid-area": area }, title: hint },
+      h("div.name", null, h("strong", null, name), h("span", null, load)),
+      load && meter(share, tone),
+      rows.map(([label, value]) => h("div.row", null, h("span.dim", null, label), h("span", null, value))));
+  const arrow = ({ toward, weight, amount, rate, hint }) =>
+    h("div.flow", { title: hint },
+      h("span", null, amount),
+      h("i.arrow", { class: `${toward} ${weight ? "" : "still"}`, style: { "--weight": `${1.5 + 7 * (weight ?? 0)}px` } }),
+      h("span.dim", null, rate));
+  const channel = ([area, flows]) => h("div.channel", { style: { "grid-area": area } }, flows.map(arrow));
+  return h("div.scroller", null, h("div.memory", null, units.map(unit), links.map(channel)));
+};
+
+drawers.banks = ({ label, banks, rows }) => {
+  const slot = (turn) =>
+    turn ? h("td", { class: turn.tone, title: turn.hint }, turn.text) : h("td");
+  const table = h("table.banks", { "aria-label": label },
+    h("thead", null, h("tr", null, h("th", null, "bank"), banks.map((bank) => h("th", { scope: "col" }, bank)))),
+    h("tbody", null, rows.map(([name, turns]) => h("tr", null, h("th", { scope: "row" }, name), turns.map(slot)))));
+  return h("div.scroller", null, table);
+};

@@ -1,0 +1,17 @@
+"""One module for each kind of result that has a page of its own, with `page(result, budget) -> Page`."""
+
+from __future__ import annotations
+
+from importlib import import_module
+
+from warpsight.model import Result
+from warpsight.render.html.budget import Budget
+from warpsight.render.html.widgets import Page
+
+_BY_VIEW: dict[str, str] = {}
+
+
+def page_of(result: Result, budget: Budget) -> Page:
+    """Any other result gets the blocks that the terminal shows."""
+    page: Page = import_module(f"{__name__}.{_BY_VIEW.get(result.view, 'generic')}").page(result, budget)
+    return page
