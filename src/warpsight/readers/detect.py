@@ -10,6 +10,7 @@ from warpsight.errors import ReadError, UsageError
 from warpsight.model import Profile
 from warpsight.readers.binary.storage import REPORT_MAGIC, Storage
 from warpsight.readers.opening import open_storage
+from warpsight.readers.refusals import ForeignInput, SessionPageOnly
 from warpsight.wording import plural
 
 _SNIFFED_BYTES = 4096
@@ -17,12 +18,29 @@ _FAILURES_SHOWN = 5
 
 
 def read_profiles(paths: Iterable[str], *, decimal: str | None = None) -> Iterator[Profile]:
-    """One profile per file. A path may be a file, a pipe, a folder or `-` for standard input."""
+    """One profile per file. A path may be a file, a pipe, a folder or `-` for standard input.
+
+    A session page adds to the text named before it or, failing that, after it.
+    """
+    held: Profile | None = None
+    page: SessionPageOnly | None = None
     for path in paths:
-        if path != "-" and os.path.isdir(path):
-            yield from _read_folder(path, decimal)
-        else:
-            yield read_profile(path, decimal=decimal)
+        try:
+            is_folder = path != "-" and os.path.isdir(path)
+            for profile in _read_folder(path, decimal) if is_folder else [read_profile(path, decimal=decimal)]:
+                if held is not None:
+                    yield held
+                held = profile
+        except SessionPageOnly as only:
+            if page is not None:
+                raise
+            page = only
+        if page is not None and held is not None and held.format != "ncu-rep":
+            held, page = page.complete(held), None
+    if page is not None:
+        raise page
+    if held is not None:
+        yield held
 
 
 def read_profile(path: str, *, decimal: str | None = None) -> Profile:
@@ -39,7 +57,7 @@ def read_storage(storage: Storage, *, decimal: str | None = None, fragments: boo
 
         return read_binary(storage)
 
-    from warpsight.readers.foreign import NOT_OURS, ForeignInput, describe_binary
+    from warpsight.readers.foreign import NOT_OURS, describe_binary
     from warpsight.readers.text.lines import looks_like_text
     from warpsight.readers.text.profile import read_text_profile
 
@@ -53,8 +71,6 @@ def read_storage(storage: Storage, *, decimal: str | None = None, fragments: boo
 
 def _read_folder(folder: str, decimal: str | None) -> Iterator[Profile]:
     """All ncu output below `folder`. What cannot be read becomes a warning on the last profile."""
-    from warpsight.readers.foreign import ForeignInput
-
     failures: list[str] = []
     foreign = 0
     last: Profile | None = None

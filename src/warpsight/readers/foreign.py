@@ -5,8 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from warpsight.errors import ReadError
-
 _RECORD = "Record one with `ncu --set full -o report PROGRAM`, or with `warpsight run -- PROGRAM`."
 _TIMELINE = f"It has no hardware counters per kernel, which a Nsight Compute (ncu) report has. {_RECORD}"
 _UNPACK = "Unpack it, and give the files or their folder."
@@ -47,10 +45,6 @@ _TEXT = (
     (r"ncu: (?:command )?not found", "holds no results: ncu was not found. `warpsight doctor` looks for it."),
 )
 NOT_OURS = "is not ncu output: neither a report (.ncu-rep), nor CSV or console text that ncu printed."
-
-
-class ForeignInput(ReadError):
-    """The input is not ncu's at all, rather than ncu's and damaged."""
 
 
 def describe_binary(start: bytes) -> str | None:

@@ -92,13 +92,20 @@ class StoredResult(MetricStore, Details):
         return self._decode(_module_content, self._storage.read(*span))
 
     def _parse_body(self) -> Any:
-        return self._decode(message(f"{self._kind.title()}Body").FromString, self._storage.read(*self._span))
+        body = self._decode(message(f"{self._kind.title()}Body").FromString, self._storage.read(*self._span))
+        # Values are found by position, so one that has lost its name would put the later ones under wrong names.
+        if len(body.metrics) != max(self._positions.values(), default=-1) + 1:
+            raise self._damaged()
+        return body
+
+    def _damaged(self) -> ReadError:
+        return ReadError(f"{self._storage.name} is damaged in the result at byte {self._span.offset:,}.")
 
     def _decode(self, decoder: Callable[..., T], *arguments: object) -> T:
         try:
             return decoder(*arguments)
         except DecodeError as error:
-            raise ReadError(f"{self._storage.name} is damaged in the result at byte {self._span.offset:,}.") from error
+            raise self._damaged() from error
 
 
 _body = lru_cache(maxsize=2)(StoredResult._parse_body)

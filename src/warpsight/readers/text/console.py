@@ -9,9 +9,11 @@ import re
 
 from warpsight.model import Device, Process, RuleResult
 from warpsight.readers.text import labels, numbers
+from warpsight.readers.text.console_nvtx import Ranges
 from warpsight.readers.text.console_rows import Columns, Printed, is_value, row_by_words
+from warpsight.readers.text.console_table import OpenTable
 from warpsight.readers.text.drafts import RULE_LEVELS, Draft, Harvest, Row
-from warpsight.readers.text.identity import capability, draft_of, qualified
+from warpsight.readers.text.identity import capability, draft_of
 
 _PROCESS = re.compile(r"\[(\d{1,12})\] ([^@\[]{0,300})@([\w.:-]{0,300})$")
 _DEVICE = re.compile(r"Device (\d{1,4})(?:, CC (\d+\.\d))?")
@@ -29,8 +31,6 @@ _DASHED = re.compile(r"-{3,}(?:\s+-{3,})+")
 _HEADER = re.compile(r"Metric Name\s+Metric Unit\s+(?:Metric Value|(Minimum)\s+Maximum\s+Average)")
 _RULE = re.compile(r"(OK|INF|WRN|ERR|OPT)\s+(\S.*)")
 _SPEEDUP = re.compile(r"Est(?:\.|imated) (Local )?Speedup: ([\d.,]+)%\s*")
-_RANGE = re.compile(r"<(?:\d+, ?)?(.*)>")
-_RANGE_ATTRIBUTE = re.compile(r"(?:A?RGB|ASCII|UNICODE|Unicode|REGISTERED|Registered|Category|Payload|[A-Z]+\d*): ")
 
 
 def read_console(harvest: Harvest) -> None:
@@ -42,53 +42,20 @@ def read_loose_rows(harvest: Harvest) -> None:
     _Reader(harvest, loose=True).read()
 
 
-class _Table:
-    """The table that is being read."""
-
-    def __init__(self, columns: Columns | None, *, closes: bool) -> None:
-        self.columns = columns
-        self.closes = closes
-        """Whether a dashed line should end it."""
-        self.rows: list[tuple[int, Printed]] = []
-        self.indent = 0
-        self.is_aligned = False
-        self.last_is_aligned = False
-        self.is_summary = False
-
-    def continue_row(self, line: str, position: int) -> bool:
-        """Add a line to the row above, if it is the rest of that row's cells."""
-        if not self.rows:
-            return False
-        at, (label, unit, values) = self.rows[-1]
-        is_open = values[-1].count("(") > values[-1].count(")")
-        parts = self.columns.cut(line[self.indent :]) if self.columns and not line[: self.indent].strip() else None
-        if self.columns and parts and self.last_is_aligned:
-            # Only the old layout wraps names, and there a name fills its column first.
-            ends_name = len(label) % self.columns.spans[0][1] == 0 and "__" in label and not any(parts[1:])
-            if not parts[0] or (ends_name and re.fullmatch(r"[a-z_.]+", parts[0]) and "__" not in parts[0]):
-                join = self.columns.join
-                values[:] = (join(2 + one, value, parts[2 + one]) for one, value in enumerate(values))
-                self.rows[-1] = at, Printed(label + parts[0], unit + parts[1], values)
-                return True
-        if is_open and ("; " in line or line.rstrip().endswith((";", ")", ":"))):
-            values[-1] += " " + line.strip()
-            return True
-        return False
-
-
 class _Reader:
     def __init__(self, harvest: Harvest, *, loose: bool) -> None:
         self._harvest = harvest
         self._loose = loose
         self._process, self._device = Process(), Device()
+        self._device_rows: list[Row] = []
         self._draft: Draft | None = None
         self._section = self._group = ""
         self._first_labels: dict[str, str] = {}
         self._is_new_section = False
-        self._table: _Table | None = None
+        self._table: OpenTable | None = None
         self._rule: tuple[str, list[str]] | None = None
         self._after_rule = False
-        self._nvtx: _Ranges | None = None
+        self._nvtx: Ranges | None = None
         self._summary_ranges: tuple[str, ...] = ()
         self._position = 0
 
@@ -101,7 +68,7 @@ class _Reader:
             elif not (stripped[0] == '"' and '","' in stripped) and not self._take_heading(stripped):
                 self._take_content(line, stripped)
         self._end_table(at_end=True)
-        self._end_rule()
+        self._end_launch()
 
     def _take_heading(self, line: str) -> bool:
         if _DASHED.fullmatch(line):
@@ -111,8 +78,8 @@ class _Reader:
             self._after_rule = False
             if self._table is None or self._table.rows:
                 self._end_table()
-                self._table = _Table(None, closes=False)
-            self._table.is_summary = bool(header[1])
+                self._table = OpenTable(None, closes=False)
+            self._table.has_header, self._table.is_summary = True, bool(header[1])
         elif "Section: " in line and (self._rule is None or line.startswith("Section: ")):
             self._end_block()
             self._section, self._is_new_section = line.partition("Section: ")[2].strip(), True
@@ -124,11 +91,12 @@ class _Reader:
             self._process = Process(int(process[1]), process[2].strip() or None, process[3] or None)
         elif device := _DEVICE.fullmatch(line):
             self._end_launch()
+            self._device_rows = []
             self._device = Device(None, capability(device[2] or ""), int(device[1]))
         elif line.startswith(("NVTX Push/Pop", "NVTX Start/End", "== NVTX State")):
             if line[0] == "=":
                 self._end_launch()
-            self._nvtx = self._nvtx or _Ranges()
+            self._nvtx = self._nvtx or Ranges()
             self._nvtx.start(is_stack="Start/End" not in line)
         else:
             return (", Context " in line or "nvocation" in line) and self._take_launch(line)
@@ -153,6 +121,7 @@ class _Reader:
             draft.nvtx = self._summary_ranges
             if draft.device == Device():
                 draft.device = self._device
+                draft.rows += self._device_rows
         return True
 
     def _take_dashes(self, line: str) -> None:
@@ -164,7 +133,7 @@ class _Reader:
         elif table is not None and table.rows:
             self._end_table(closed=True)
         elif len(columns.spans) in (3, 5):
-            self._table = _Table(columns, closes=True)
+            self._table = OpenTable(columns, closes=True)
         elif len(columns.spans) > 5 and "Kernel Name" in "".join(
             self._harvest.text.lines[self._position : self._position + 2]
         ):
@@ -175,9 +144,8 @@ class _Reader:
 
     def _take_content(self, line: str, stripped: str) -> None:
         if self._nvtx is not None and not self._section and self._table is None and self._nvtx.take(stripped):
-            if self._draft is not None:
-                self._draft.nvtx = self._nvtx.names()
-        elif (self._section or self._draft) and (rule := _RULE.match(stripped)):
+            return
+        if (self._section or self._draft) and (rule := _RULE.match(stripped)):
             self._end_table()
             self._end_rule()
             self._rule, self._after_rule = (rule[1], [rule[2]]), True
@@ -189,26 +157,31 @@ class _Reader:
             self._take_row(self._table, line, stripped)
         elif self._loose or self._is_new_section or (self._draft is not None and not self._first_labels):
             row = row_by_words(stripped, labels.section_identifier(self._section), self._group)
-            if row and is_value(row.values[-1]) and (row.unit or labels.is_metric_name(row.label)):
-                self._table = _Table(None, closes=False)
-                self._table.rows.append((self._position, row))
+            if row and _stands_alone(row):
+                self._table = OpenTable(None, closes=False)
+                self._table.add_row(row, self._position)
 
-    def _take_row(self, table: _Table, line: str, stripped: str) -> None:
-        if table.continue_row(line, self._position):
+    def _take_row(self, table: OpenTable, line: str, stripped: str) -> None:
+        if table.continue_row(line):
             return
         row = table.columns.row(stripped) if table.columns else None
         section = labels.section_identifier(self._section)
-        if row and not (self._draft or self._section or labels.metric_name(row.label)):
-            return  # The program's own table.
         is_aligned = row is not None
         row = row or row_by_words(stripped, section, self._group)
+        if row and not (self._is_expected(table) or _stands_alone(row)):
+            return  # The program's own table.
         if row is None:
             if table.is_aligned and "  " in stripped and is_value(stripped.rpartition("  ")[2].strip()):
                 self._harvest.damaged_lines.append(self._position)
             return
-        table.rows.append((self._position, row))
+        table.add_row(row, self._position)
         table.indent, table.last_is_aligned = len(line) - len(line.lstrip()), is_aligned
         table.is_aligned |= is_aligned
+
+    def _is_expected(self, table: OpenTable) -> bool:
+        """Dashes alone do not make a table ncu's: it has ncu's header, or follows a title."""
+        is_first = self._draft is not None and not self._first_labels
+        return bool(table.rows) or table.has_header or self._is_new_section or bool(self._group) or is_first
 
     def _start(self, draft: Draft) -> Draft:
         draft.process = self._process
@@ -218,6 +191,8 @@ class _Reader:
 
     def _end_launch(self) -> None:
         self._end_block()
+        if self._draft is not None and self._nvtx is not None:
+            self._draft.nvtx = self._nvtx.names()
         self._draft, self._section, self._nvtx = None, "", None
 
     def _end_block(self) -> None:
@@ -229,10 +204,15 @@ class _Reader:
         table, self._table = self._table, None
         if table is None:
             return
-        if not closed and table.rows and _is_cut(table, self._harvest):
+        table.finish_row()
+        if not closed and table.rows and table.is_cut(self._harvest.text):
             self._harvest.warn_cut(table.rows.pop()[0])
-        elif at_end and table.closes and self._draft is not None:
+        elif at_end and table.closes and self._is_expected(table) and not self._after_rule:
             self._harvest.warn_cut(table.rows[-1][0] if table.rows else self._position)
+        if self._draft is None and table.rows and all(row.label.startswith("device__") for _, row in table.rows):
+            # A summary by GPU prints the device's attributes once, ahead of its kernels.
+            self._device_rows = [Row(label, unit, values[-1]) for _, (label, unit, values) in table.rows]
+            return
         starts_section = self._is_new_section or not self._section
         for position, (label, unit, values) in table.rows:
             # Without its title line, a launch shows by a section that starts over.
@@ -264,38 +244,8 @@ class _Reader:
         )
 
 
-def _is_cut(table: _Table, harvest: Harvest) -> bool:
-    """Whether the last row of a table that is not closed has lost its end."""
-    position, row = table.rows[-1]
-    if table.is_summary or len(row.values) == 3:
-        if len(row.values) < 3:
-            return harvest.text.is_last(position) and not row.label.startswith("device__")
-        # An average has as many decimals as the minimum beside it.
-        least, _, mean = (len(value) - max(value.rfind("."), value.rfind(",")) for value in row.values)
-        return harvest.text.is_last(position) and bool(row.values[0]) and least != mean
-    line = harvest.text.lines[position]
-    is_short = table.columns is not None and len(line.strip()) < table.columns.width and bool(row.values[-1])
-    return table.is_aligned and is_short and ("  " in line.strip()) and harvest.text.is_last(position)
-
-
-class _Ranges:
-    """The NVTX ranges that are listed under a launch: a domain's name, then its ranges in angle brackets."""
-
-    def __init__(self) -> None:
-        self._stack: list[str] = []
-        self._others: list[str] = []
-        self._current = self._stack
-        self._domain = ""
-
-    def start(self, *, is_stack: bool) -> None:
-        self._current, self._domain = self._stack if is_stack else self._others, ""
-
-    def take(self, line: str) -> bool:
-        if line != "<default domain>" and (found := _RANGE.fullmatch(line)):
-            self._current.append(qualified(self._domain, found[1]))
-        elif not _RANGE_ATTRIBUTE.match(line):
-            self._domain = line
-        return "__" not in line
-
-    def names(self) -> tuple[str, ...]:
-        return (*self._stack, *self._others)
+def _stands_alone(row: Printed) -> bool:
+    """Whether a row is ncu's beyond doubt, without a launch or a section above it."""
+    if labels.is_metric_name(row.label):
+        return is_value(row.values[-1])
+    return bool(row.unit) and is_value(row.values[-1]) and labels.metric_name(row.label) is not None

@@ -1,4 +1,4 @@
-"""One table of console text. Rows are cut at the columns of its dashed line, or at words if spacing was lost."""
+"""A row of console text, cut at the columns of its dashed line, or at words if spacing was lost."""
 
 from __future__ import annotations
 
@@ -52,7 +52,7 @@ class Columns:
         """ncu wraps at spaces, and inside a word only when the word fills the column."""
         start, end = self.spans[column]
         last = above[-(end - start) :]
-        inside_word = len(last) == end - start and " " not in last and not last.endswith((";", ":"))
+        inside_word = len(last) == end - start and " " not in last and not below.startswith("(")
         return above + ("" if inside_word or not above else " ") + below if below else above
 
 
@@ -68,7 +68,7 @@ def row_by_words(line: str, section: str, group: str) -> Printed | None:
         values = _VALUES.findall(rest[:200])
         if not values or not is_value(values[0]):
             # Text is taken only where it cannot be the rest of a longer label.
-            is_text = labels.is_metric_name(label) or len(values) == 1
+            is_text = labels.is_metric_name(label) or len(values) == 1 or bool(unit)
             return Printed(label, unit, [rest]) if is_text else None
         if len(values) == 3 and all(map(is_value, values)):
             return Printed(label, unit, values)

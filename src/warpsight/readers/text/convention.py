@@ -13,10 +13,10 @@ from warpsight.readers.text.readings import meaning_of
 
 # These count whole things, so in a base unit their `1,024` or `1.024` is grouped.
 _WHOLE = re.compile(
-    r"(?!derived).*\.(sum|min|max)|launch__(?!waves|occupancy_cluster).*|device__.*|(thread_)?inst_exec.*"
+    r"(?!derived|.*realtime)\w+\.(sum|min|max)|launch__(?!waves|occupancy_cluster).*|device__.*|(thread_)?inst_exec.*"
 )
-# A few numbers against this many times more are damage, not a second convention.
-_OVERWHELMING = 20
+# So few numbers against so many are damage, not a second convention.
+_FEW, _MANY = 2, 20
 
 
 def decimal_marks(harvest: Harvest, given: str | None) -> list[str | None]:
@@ -25,15 +25,16 @@ def decimal_marks(harvest: Harvest, given: str | None) -> list[str | None]:
     The numbers themselves come first and `given` second, so that one option can serve many files.
     """
     ballots = [_Ballot(draft) for draft in harvest.drafts]
-    proven = {mark for ballot in ballots for mark in ballot.votes}
-    if not proven and not given:
-        proven = {mark for ballot in ballots for mark in ballot.implied}
+    spelt = {mark for ballot in ballots for mark in ballot.votes}
+    proven = spelt | {mark for ballot in ballots for mark in ballot.implied} if spelt or not given else set()
     shared = next(iter(proven)) if len(proven) == 1 else None
     # Several runs in one log may each have their own locale.
     return [shared or ballot.winner() or given or ballot.undecided(harvest) for ballot in ballots]
 
 
 class _Ballot:
+    """One launch's evidence. `votes` are numbers that only one mark can spell; `implied` come from whole counts."""
+
     def __init__(self, draft: Draft) -> None:
         self.votes: Counter[str] = Counter()
         self.implied: set[str] = set()
@@ -48,17 +49,20 @@ class _Ballot:
             elif numbers.is_ambiguous(text):
                 self._ambiguous = self._ambiguous or text
                 if is_whole:
-                    self.implied.add("," if "." in text else ".")
+                    mark = "," if "." in text else "."
+                    self.implied.add(mark)
+                    self._examples.setdefault(mark, text)
 
     def winner(self) -> str | None:
         for mark, other in (numbers.MARKS, numbers.MARKS[::-1]):
-            if self.votes[mark] > _OVERWHELMING * self.votes[other]:
+            against = self.votes[other]
+            if other not in self.implied and against <= _FEW and self.votes[mark] > _MANY * against:
                 return mark
         return None
 
     def undecided(self, harvest: Harvest) -> str | None:
         remedy = "Say which is the decimal mark: --decimal . or --decimal , (decimal= in Python)."
-        if self.votes:
+        if len(self._examples) > 1:
             point, comma = (f"{text} on line {self._line(harvest, text)}" for text in map(self._examples.get, ".,"))
             raise ReadError(
                 f"{harvest.text.name} mixes two ways of writing numbers: {point} and {comma}. "

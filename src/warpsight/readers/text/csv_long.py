@@ -15,6 +15,7 @@ _LAUNCH = ["ID", "Process ID", "Process Name", "Host Name", "Kernel Name"]
 _VALUE = ["Section Name", "Metric Name", "Metric Unit", "Metric Value"]
 _RULE = ["Rule Name", "Rule Type", "Rule Description", "Estimated Speedup Type", "Estimated Speedup"]
 _ROW_START = r'"\d+","\d+","[^"]*","[^"]*","[^"]+",'
+_ASIDE_CELLS = 9
 # The columns of rows that have lost their header, by the look of a row.
 _HEADLESS = (
     (rf'{_ROW_START}"\d+","\d+","\(', ["Context", "Stream", "Block Size", "Grid Size", "Device", "CC"]),
@@ -31,6 +32,7 @@ def is_header(keys: Sequence[str], separator: str) -> bool:
 def read(table: Table, harvest: Harvest) -> None:
     keys = table.keys
     is_summary = "metric value" not in keys
+    is_raw_summary = is_summary and "section name" not in keys
     layout = "csv-summary" if is_summary else "csv-details"
     value_key = "average" if is_summary else "metric value"
     identifying = [(at, key) for at, key in enumerate(keys) if is_identity(key)]
@@ -38,11 +40,13 @@ def read(table: Table, harvest: Harvest) -> None:
     naming = [at for at, key in identifying if key in ("id", "process id") or "id" not in keys]
     needed = max(keys.index("metric name"), keys.index(value_key), *naming) + 1
     launches: dict[tuple[str, ...], tuple[Draft, Row | None]] = {}
+    damaged_before, drafts_before, sound = len(harvest.damaged_lines), len(harvest.drafts), 0
     for record in table.records():
         cell = dict(zip(keys, record.cells, strict=False))
         if not _is_sound(record, cell, needed, len(keys)):
             _note_damage(record, table, harvest)
             continue
+        sound += 1
         if record.is_cut:
             _note_damage(record, table, harvest)
         elif not (table.is_quoted or table.text.ends_in_newline) and len(record.cells) == needed:
@@ -64,6 +68,12 @@ def read(table: Table, harvest: Harvest) -> None:
             draft.rows.append(row)
         elif cell.get("rule description"):
             draft.rules.append(_rule(cell))
+    if len(harvest.damaged_lines) - damaged_before > max(0 if is_raw_summary else sound, 3):
+        # The few rows that look sound do so by chance.
+        del harvest.drafts[drafts_before:]
+        harvest.explanation = f"has a CSV table on line {table.position + 1} whose cells are not under their titles."
+        if is_raw_summary:
+            harvest.explanation += " ncu garbles some CSV summaries of the raw page; use --print-summary per-kernel."
 
 
 def read_headless(harvest: Harvest) -> None:
@@ -84,8 +94,8 @@ def _is_sound(record: Record, cell: dict[str, str], needed: int, width: int) -> 
         len(record.cells) >= needed
         and not any(record.cells[width:])
         and not (cell["metric name"] and cell.get("rule name"))
-        and bool(cell["metric name"] or cell.get("rule name") or cell.get("rule description"))
-        and numbers.integer(cell.get("id", "0")) is not None
+        and not cell["metric name"][:1].isdigit()
+        and all(numbers.integer(cell[key]) is not None for key in ("id", "invocations") if key in cell)
     )
 
 
@@ -93,7 +103,12 @@ def _note_damage(record: Record, table: Table, harvest: Harvest) -> None:
     """Program output has commas too, so only a line that starts or ends as a row does is counted."""
     line = table.text.lines[record.position]
     if table.is_quoted:
-        is_row = '","' in line or (record.is_cut and line.startswith('"') and table.text.is_last(record.position))
+        # Some sections print a small table of their own among the rows.
+        is_aside = (
+            not record.is_cut and line.endswith('"') and not re.match(_ROW_START, line) and "section name" in table.keys
+        )
+        is_open = record.is_cut and line.startswith('"') and table.text.is_last(record.position)
+        is_row = is_open or ('","' in line and not (is_aside and len(record.cells) < _ASIDE_CELLS and line[0] == '"'))
     else:
         is_row = len(record.cells) > min(4, len(table.header)) and sum(map(bool, record.cells)) > 2
     if is_row and table.text.is_last(record.position):

@@ -18,6 +18,8 @@ _BITS = {
     "memory_type": {"": 0, "global": 4, "local": 8, "shared": 16},
     "memory_access_type": {"": 0, "load": 2, "store": 4, "atomic": 8},
 }
+# From 32 bits up, the report's code for a size is the size itself.
+_SMALL_SIZES = {"8": "2", "16": "8"}
 
 
 def is_header(keys: Sequence[str], separator: str) -> bool:
@@ -75,4 +77,4 @@ def _plain(name: str, text: str) -> str:
     if bits := _BITS.get(name):
         words = [word.strip() for word in text.lower().split(",")]
         return str(sum(bits[word] for word in words)) if all(word in bits for word in words) else ""
-    return text
+    return _SMALL_SIZES.get(text, text) if name == "memory_access_size_type" else text

@@ -23,7 +23,7 @@ class _Column(NamedTuple):
 
 def is_header(keys: Sequence[str], separator: str) -> bool:
     if not any(key in NAME_COLUMNS for key in keys):
-        return False
+        return "id" in keys and any("." in key and labels.is_metric_name(key) for key in keys)
     # In a transposed table, "Function Name" is followed by kernels, whose names may look like those of metrics.
     return any(_column(key).is_metric and (keys[0] not in NAME_COLUMNS or " " in key or "." in key) for key in keys)
 
@@ -40,22 +40,23 @@ def read(table: Table, harvest: Harvest) -> None:
     if is_gui:
         columns = [column._replace(unit=column.unit or "") for column in columns]
     named = [at for at, column in enumerate(columns) if column.identity in NAME_COLUMNS]
+    named = named or [table.keys.index("id")]
     for record in table.records():
         cells = record.cells
         if len(cells) <= min(named) + 1:
-            if table.text.is_last(record.position) and (record.is_cut or len(cells) > 2):
+            if table.text.is_last(record.position) and _starts_as_row(record, table):
                 harvest.warn_cut(record.position)
         elif not any(cells[at] for at in named if at < len(cells)):
-            if not is_gui and _is_units_row(cells):
+            if columns[0].unit is None and not is_gui and _is_units_row(cells):
                 printed = cells + [""] * (len(columns) - len(cells))
                 columns = [column._replace(unit=unit) for column, unit in zip(columns, printed, strict=False)]
         elif (whole := _whole_cells(record, width, table, harvest)) is not None:
-            _add(columns, whole, record.position, "csv-gui" if is_gui else "csv-raw", harvest)
+            _add(list(zip(columns, whole, strict=False)), record.position, "csv-gui" if is_gui else "csv-raw", harvest)
 
 
 def read_transposed(table: Table, harvest: Harvest) -> None:
     width = max(at for at, title in enumerate(table.header) if title) + 1
-    columns, rows = [], []
+    launches: list[list[tuple[_Column, str]]] = [[] for _ in range(1, width)]
     for record in table.records():
         column = _column(record.cells[0]) if record.cells else None
         is_ours = column is not None and (column.is_metric or column.identity is not None)
@@ -64,13 +65,14 @@ def read_transposed(table: Table, harvest: Harvest) -> None:
         elif is_ours and (record.is_cut or any(record.cells[width:])):
             harvest.damaged_lines.append(record.position)
         elif is_ours and column:
-            columns.append(column._replace(unit=column.unit or ""))
-            rows.append(record.cells + [""] * (width - len(record.cells)))
+            column = column._replace(unit=column.unit or "")
+            for launch, cell in zip(launches, record.cells[1:], strict=False):
+                launch.append((column, cell))
             if record.position == len(table.text.lines) - 1 and table.text.lines[-1][-1:].isdigit():
                 harvest.warnings.append(f"{table.text.name} has no final line end, so its last value may be cut short.")
-    if any(column.identity in NAME_COLUMNS or labels.is_metric_name(column.label) for column in columns):
-        for launch in range(1, width):
-            _add(columns, [row[launch] for row in rows], table.position, "csv-gui", harvest)
+    for launch in launches:
+        if any(column.identity in NAME_COLUMNS or labels.is_metric_name(column.label) for column, _ in launch):
+            _add(launch, table.position, "csv-gui", harvest)
 
 
 def _column(title: str) -> _Column:
@@ -83,6 +85,12 @@ def _column(title: str) -> _Column:
     return _Column(label, unit, None, labels.metric_name(label) is not None)
 
 
+def _starts_as_row(record: Record, table: Table) -> bool:
+    if table.is_quoted:
+        return table.text.lines[record.position].startswith('"')
+    return bool(record.cells) and numbers.integer(record.cells[0]) is not None
+
+
 def _is_units_row(cells: list[str]) -> bool:
     filled = [cell for cell in cells if cell]
     return sum(map(units.is_unit, filled)) > len(filled) / 2
@@ -93,7 +101,7 @@ def _whole_cells(record: Record, width: int, table: Table, harvest: Harvest) -> 
     cells = record.cells
     if len(cells) >= width and not any(cells[width:]) and not record.is_cut:
         return cells
-    is_row = numbers.integer(cells[0]) is not None or len(cells) > width / 2
+    is_row = _starts_as_row(record, table) or len(cells) > width / 2
     if is_row and len(cells) < width and table.text.is_last(record.position):
         harvest.warn_cut(record.position)
         return cells if record.is_cut else cells[:-1]
@@ -102,8 +110,7 @@ def _whole_cells(record: Record, width: int, table: Table, harvest: Harvest) -> 
     return None
 
 
-def _add(columns: list[_Column], cells: list[str], position: int, layout: str, harvest: Harvest) -> None:
-    pairs = list(zip(columns, cells, strict=False))
+def _add(pairs: list[tuple[_Column, str]], position: int, layout: str, harvest: Harvest) -> None:
     identity = {column.identity: cell for column, cell in pairs if column.identity}
     if numbers.integer(identity.get("id", "0")) is None:
         harvest.damaged_lines.append(position)

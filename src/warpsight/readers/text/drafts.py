@@ -60,6 +60,7 @@ class Harvest:
     drafts: list[Draft] = field(default_factory=list)
     session_pages: list[dict[str, dict[str, str]]] = field(default_factory=list)
     """The attributes of each session page, by column: `Value`, `Device 0`."""
+    tables: int = 0
     damaged_lines: list[int] = field(default_factory=list)
     """Positions of rows that could not be read."""
     warnings: list[str] = field(default_factory=list)

@@ -18,7 +18,9 @@ _COLUMNS = {
 }
 _PROCESS = re.compile(r"\[(\d{1,12})\] ?(.*)")
 # After a range's name come its payload, colour and message, each as a type and a value.
-_RANGE_ATTRIBUTES = re.compile(r":(?:none:none|\w+:[^:]*):(?:none:none|A?RGB:\w+):(?:none:none|[A-Za-z]+:.*)$")
+_RANGE_ATTRIBUTES = re.compile(
+    r":(?:none:none|(?!none:)\w+:[^:]*):(?:none:none|A?RGB:\w+):(?:none:none|[A-Z][A-Za-z]+:.*)$"
+)
 
 
 def is_identity(key: str) -> bool:

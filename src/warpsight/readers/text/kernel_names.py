@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-_UNNAMED = re.compile(r"\(anonymous namespace\)|`anonymous namespace'|->")
+_UNNAMED = re.compile(r"\(anonymous namespace\)|`anonymous namespace'|->|<?unnamed>")
 _BRACKET = re.compile(r"([<>()])")
 _MANGLED_START = re.compile(r"_ZN?L?")
 _LENGTH = re.compile(r"L?([1-9]\d{0,3})")

@@ -80,6 +80,9 @@ _SPELT = {
     "sm busy": SM_BUSY,
     # Memory.
     "dram bandwidth": m.DRAM_RATE,
+    "l2 cache read bandwidth": "lts__t_sectors_op_read.sum.pct_of_peak_sustained_elapsed",
+    "l2 cache write bandwidth": "lts__t_sectors_op_write.sum.pct_of_peak_sustained_elapsed",
+    "l1tex cache bandwidth": "l1tex__t_sectors.sum.pct_of_peak_sustained_elapsed",
     "mem busy": "gpu__compute_memory_access_throughput" + ELAPSED,
     "max bandwidth": "gpu__compute_memory_request_throughput" + ELAPSED,
     "mem pipes busy": "sm__memory_throughput" + ELAPSED,

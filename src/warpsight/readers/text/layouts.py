@@ -26,11 +26,7 @@ def gather(text: Text, *, fragments: bool) -> Harvest:
     harvest = Harvest(text)
     for table in find_tables(text, lambda keys, separator: any(fits(keys, separator) for fits, _ in _TABLES)):
         next(read for fits, read in _TABLES if fits(table.keys, table.separator))(table, harvest)
-        if not harvest.drafts:
-            harvest.explanation = (
-                harvest.explanation
-                or f"has the header of ncu's CSV on line {table.position + 1}, but no results under it."
-            )
+        harvest.tables += 1
     for read_page in _PAGES:
         read_page(harvest)
     for read_fragment in _FRAGMENTS if fragments else ():

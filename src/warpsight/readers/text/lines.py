@@ -150,17 +150,17 @@ def _shape(prefix: str) -> str:
 
 def _without_messages(lines: list[str], messages: list[Message]) -> Iterator[str]:
     """A message can land in the middle of a line, whose two parts are then joined again."""
-    interrupted = ""
+    interrupted: list[str] = []
     for line in lines:
         found = _MESSAGE.search(line) if "==" in line else None
         if found is None:
-            yield interrupted + line
-            interrupted = ""
+            yield "".join([*interrupted, line]) if interrupted else line
+            interrupted.clear()
             continue
-        if found.start() and len(interrupted) < limits.LINE_BYTES:
-            interrupted += line[: found.start()]
+        if found.start():
+            interrupted.append(line[: found.start()])
         parts = _MESSAGE.split(line[found.start() :])
         messages.extend(Message(level, text.strip()) for level, text in zip(parts[1::2], parts[2::2], strict=True))
         yield ""
     if interrupted:
-        yield interrupted
+        yield "".join(interrupted)

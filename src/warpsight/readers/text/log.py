@@ -43,6 +43,7 @@ _CAUSES = (
         r"does not exist or is not an executable|Failed to launch|Failed to load report|Could not open",
         "ncu could not start ({said}).",
     ),
+    (r"[Ss]ource is not available", "the report has no cubin to print a source page from ({said})."),
     (r"^Report: ", "ncu wrote them to a file, so read that instead ({said})."),
     (
         r"application returned an error code|terminated before first instrumented",

@@ -8,7 +8,7 @@ from functools import lru_cache
 
 MARKS = (".", ",")
 _LONGEST = 400
-_MISSING = re.compile(r"[-+]?(?:nan(?:\(\w*\))?|inf(?:inity)?)|#?n/?a|-*|null|none", re.IGNORECASE)
+_MISSING = re.compile(r"[-+]?(?:nan(?:\(\w*\))?|inf(?:inity)?)|#?n/?a|-*|null|none|no data", re.IGNORECASE)
 # ncu prints some metrics with six decimals and a point, whatever the locale.
 _SIX_DECIMALS = re.compile(r"-?[0-9]+\.[0-9]{6}")
 

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from warpsight.errors import ReadError
 from warpsight.model import Details, Device, Dim3, LaunchRecord, MetricStore, Profile, Session
 from warpsight.readers.binary.storage import Storage
-from warpsight.readers.foreign import ForeignInput, describe_text
+from warpsight.readers.foreign import describe_text
+from warpsight.readers.refusals import ForeignInput, SessionPageOnly
 from warpsight.readers.text import log, session_page
 from warpsight.readers.text.convention import decimal_marks
 from warpsight.readers.text.drafts import Draft, Harvest, Row, line_numbers
@@ -31,54 +31,54 @@ def read_text_profile(storage: Storage, *, decimal: str | None, fragments: bool)
     if not harvest.drafts:
         raise _no_launches(harvest, empty)
     readings = list(map(read_values, harvest.drafts, decimal_marks(harvest, decimal)))
-    page = harvest.session_pages[0] if len(harvest.session_pages) == 1 else {}
-    session = _session(harvest, page)
+    session = _session(harvest)
     announced = set(log.announced(text.messages))
     fallback = announced.pop() if len(announced) == 1 else _NAMELESS
     launches = tuple(
-        _record(index, draft, reading, text.name, session, page, fallback)
+        _record(index, draft, reading, text.name, session, fallback)
         for index, (draft, reading) in enumerate(zip(harvest.drafts, readings, strict=True))
     )
     warnings = [*harvest.warnings, *(f"{text.name}: {loss}" for loss in _losses(harvest, empty, readings, launches))]
     if damage := storage.damage():
         warnings.append(f"{text.name} ends early: {damage}.")
-    return Profile(text.name, harvest.drafts[0].layout, launches, tuple(dict.fromkeys(warnings)))
+    profile = Profile(text.name, harvest.drafts[0].layout, launches, tuple(dict.fromkeys(warnings)))
+    # Of several pages, nothing says which belongs to which launch.
+    return session_page.with_page(profile, harvest.session_pages[0]) if len(harvest.session_pages) == 1 else profile
 
 
 def _no_launches(harvest: Harvest, empty: Sequence[Draft]) -> ReadError:
     text = harvest.text
     if harvest.session_pages:
         page = harvest.session_pages[0]
-        session = session_page.session_of(page)
-        facts = [one["display_name"] for one in page.values() if "display_name" in one][:1]
-        facts += [
-            f"{label} {one}" for label, one in (("ncu", session.ncu_version), ("CUDA", session.cuda_version)) if one
-        ]
-        return ReadError(
-            f"{text.name} is ncu's session page{' (' + ', '.join(facts) + ')' if facts else ''}, which has no "
-            "launches. Put the details or raw page in the same file, and the two are read together."
+        return SessionPageOnly(
+            f"{text.name} is ncu's session page ({session_page.describe(page)}), which has no launches. "
+            "Give it together with the details or raw page of the same run.",
+            lambda profile: session_page.with_page(profile, page),
         )
+    if harvest.explanation:
+        return ReadError(f"{text.name} {harvest.explanation}")
     if harvest.warnings or harvest.damaged_lines or empty:
         where = line_numbers(harvest.damaged_lines or [draft.position for draft in empty] or [len(text.lines) - 1])
         return ReadError(f"{text.name} is ncu output, but cut short or damaged before its first value ({where}).")
-    if harvest.explanation and not any(message.level != "PROF" for message in text.messages):
-        return ReadError(f"{text.name} {harvest.explanation}")
     if text.messages:
         return ReadError(f"{text.name} holds no results: {log.why_empty(text.messages, text.lines)}")
+    if harvest.tables:
+        return ReadError(f"{text.name} has the header of ncu's CSV, but no results under it.")
     return ForeignInput(f"{text.name} {describe_text(text.lines)}")
 
 
-def _session(harvest: Harvest, page: session_page.Page) -> Session:
-    session, text = session_page.session_of(page), harvest.text
-    free_clocks = "without fixed GPU frequencies"
-    if log.says(text.messages, "unmodified GPU clocks") or any(free_clocks in line for line in text.lines):
-        session = replace(session, clock_control="none")
-    return replace(session, cache_control="none") if log.says(text.messages, "uncontrolled GPU caches") else session
+def _session(harvest: Harvest) -> Session:
+    """What ncu's warnings give away."""
+    text = harvest.text
+    free_clocks = log.says(text.messages, "unmodified GPU clocks")
+    free_clocks = free_clocks or any("without fixed GPU frequencies" in line for line in text.lines)
+    return Session(
+        clock_control="none" if free_clocks else None,
+        cache_control="none" if log.says(text.messages, "uncontrolled GPU caches") else None,
+    )
 
 
-def _record(
-    index: int, draft: Draft, reading: Readings, file: str, session: Session, page: session_page.Page, fallback: str
-) -> LaunchRecord:
+def _record(index: int, draft: Draft, reading: Readings, file: str, session: Session, fallback: str) -> LaunchRecord:
     printed = draft.printed_name or fallback
     name, store = draft.name or function_name(printed), reading.store
     is_mangled = printed.startswith("_Z")
@@ -98,7 +98,7 @@ def _record(
         file=file,
         process=draft.process,
         session=session,
-        details=Details(_device(draft, store, page), reading.sections, tuple(draft.rules)),
+        details=Details(_device(draft, store), reading.sections, tuple(draft.rules)),
     )
 
 
@@ -112,18 +112,17 @@ def _shape(store: MetricStore, what: str) -> Dim3 | None:
     return (x, y, z) if x and y and z else None
 
 
-def _device(draft: Draft, store: MetricStore, page: session_page.Page) -> Device:
-    """From the launch's own line, its device attributes or the session page."""
+def _device(draft: Draft, store: MetricStore) -> Device:
+    """From the launch's own line, or its device attributes."""
     major, minor, ordinal = (
         _whole(store, f"device__attribute_{one}")
         for one in ("compute_capability_major", "compute_capability_minor", "device_index")
     )
     name = store.get("device__attribute_display_name")
     ordinal = ordinal if draft.device.ordinal is None else draft.device.ordinal
-    listed = session_page.device_of(page, ordinal)
     return Device(
-        draft.device.name or (name.value if name and isinstance(name.value, str) else listed.name),
-        (major, minor) if major and minor is not None else draft.device.compute_capability or listed.compute_capability,
+        draft.device.name or (name.value if name and isinstance(name.value, str) else None),
+        (major, minor) if major and minor is not None else draft.device.compute_capability,
         ordinal,
     )
 
@@ -134,6 +133,8 @@ def _losses(
     drafts, messages = harvest.drafts, harvest.text.messages
     if doubts := log.doubts(messages):
         yield doubts
+    if harvest.explanation:
+        yield f"left out a part that {harvest.explanation}"
     if harvest.damaged_lines:
         yield f"left out {plural(len(harvest.damaged_lines), 'damaged row')} ({line_numbers(harvest.damaged_lines)})."
     if empty:

@@ -13,10 +13,11 @@ from warpsight.model import DictStore, Instances, Metric, Section, SectionItem, 
 from warpsight.readers.text import cells, labels, numbers, units
 from warpsight.readers.text.drafts import Draft, Row
 
-_ALWAYS_TEXT = re.compile(r"breakdown:|group:|numa__|launch__(tpc_enabled|kernel_name)|.*display_name")
-_SOMETIMES_TEXT = re.compile(r"(device|nvlink|profiler)__|launch__(?!.*(size|_dim_|count|waves|limit|registers))")
+_ALWAYS_TEXT = re.compile(r"breakdown:|group:|launch__(tpc_enabled|kernel_name)|device__attribute_display_name")
+_SOMETIMES_TEXT = re.compile(r"(device|numa|nvlink|profiler)__|launch__(?!.*(size|_dim_|count|waves|limit|registers))")
 # Codes and averages per instruction, whose sum means nothing; ncu gives the codes a total of 0.
 _CODES = ("memory_type", "memory_access_type", "memory_access_size_type")
+_PRE_VOLTA = ("Memory Frequency", "Memory Frequency (dram__frequency)", "dram__frequency", "gpu__time_duration")
 _SCHEDULERS_PER_SM = 4
 
 
@@ -52,7 +53,7 @@ def meaning_of(label: str, printed: str | None, section: str, group: str) -> Mea
     if scale is None or printed is None:
         fits = not units.is_scalable(unit) and not name.endswith(".per_second")
     else:
-        fits = scale.base == unit or unit not in ("ns", "hz", "byte/s") or name.startswith("derived_")
+        fits = scale.base == unit or unit not in ("ns", "hz", "byte/s") or (unit, scale.base) == ("byte/s", "byte")
     may_be_text = not printed and _SOMETIMES_TEXT.match(name) is not None
     return Meaning(name, unit, exponent if fits else None, _ALWAYS_TEXT.match(name) is not None, may_be_text)
 
@@ -64,6 +65,8 @@ def read_values(draft: Draft, mark: str | None) -> Readings:
     instances: dict[str, Instances] = {}
     items: dict[str, dict[SectionItem, None]] = defaultdict(dict)
     unreadable, unscaled = [], []
+    # For chips before Volta, ncu knows no units and so scales nothing.
+    is_unscaled = any(row.unit == "" and row.label in _PRE_VOLTA for row in draft.rows[:2000])
     for row in _with_spreads_named(draft.rows, mark):
         meaning = meaning_of(row.label, row.unit, row.section, row.group)
         name, exponent = meaning.name, meaning.exponent or 0
@@ -74,7 +77,7 @@ def read_values(draft: Draft, mark: str | None) -> Readings:
                 value = text
             else:
                 unreadable.append(row)
-        elif value is not None and meaning.exponent is None:
+        elif value and meaning.exponent is None and not (is_unscaled and row.unit == ""):
             unscaled.append(row)
             value = None
         if name not in metrics or (value is not None and (metrics[name].value is None or exponent < exponents[name])):
@@ -86,7 +89,7 @@ def read_values(draft: Draft, mark: str | None) -> Readings:
     for name, column in draft.by_address.items():
         metrics[name], instances[name] = _source_column(name, column, mark)
         unreadable += [Row(name, "", text) for text in column.values() if numbers.parse(text, mark or ".") is None]
-    renamed = _elapsed_names(draft, metrics)
+    renamed = _elapsed_names(draft, metrics) | _compression_names(draft, metrics)
     for old, new in renamed.items():
         metrics[new] = metrics.pop(old)._replace(name=new)
     sections = tuple(
@@ -129,12 +132,22 @@ def _with_spreads_named(rows: list[Row], mark: str | None) -> list[Row]:
 def _elapsed_names(draft: Draft, metrics: dict[str, Metric]) -> dict[str, str]:
     """Since 2025.3, "Issue Slots Busy" and "SM Busy" are shares of elapsed cycles, no longer of active ones.
 
-    Text has no version, but over active cycles the busy slots equal the issued IPC per scheduler.
+    Text has no version. But that one also added the spilling requests, and over active cycles the busy slots
+    would equal the issued IPC per scheduler.
     """
     busy, ipc = (metrics[name].value if name in metrics else None for name in (labels.ISSUE_SLOTS, labels.ISSUED_IPC))
     if not isinstance(busy, (int, float)) or not isinstance(ipc, (int, float)):
         return {}
     rounding = 0.005 * 100 / _SCHEDULERS_PER_SM + 0.006
-    if busy >= ipc * 100 / _SCHEDULERS_PER_SM - rounding or all(row.label != "Issue Slots Busy" for row in draft.rows):
+    is_new = "derived__local_spilling_requests" in metrics or busy < ipc * 100 / _SCHEDULERS_PER_SM - rounding
+    if not is_new or all(row.label != "Issue Slots Busy" for row in draft.rows):
         return {}
     return {name: name.replace(ACTIVE, ELAPSED) for name in (labels.ISSUE_SLOTS, labels.SM_BUSY) if name in metrics}
+
+
+def _compression_names(draft: Draft, metrics: dict[str, Metric]) -> dict[str, str]:
+    """Hopper and the large Blackwell chips compress in another unit, under the same labels."""
+    major = (draft.device.compute_capability or (0, 0))[0]
+    if major not in (9, 10) or all(row.label != "L2 Compression Input Sectors" for row in draft.rows):
+        return {}
+    return {name: "lrc__ilc_input_sectors.sum" for name in ("lts__gcomp_input_sectors.sum",) if name in metrics}

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
-from warpsight.model import Device, Session
+from warpsight.model import Details, Device, LaunchRecord, Profile, Session
 from warpsight.readers.binary.session import option_of, version_of
 from warpsight.readers.text import numbers
 from warpsight.readers.text.drafts import Harvest
@@ -75,10 +76,35 @@ def session_of(page: Page) -> Session:
     )
 
 
-def device_of(page: Page, ordinal: int | None) -> Device:
+def _device_of(page: Page, ordinal: int | None) -> Device:
     """The device with this number; without a number, the only one."""
     devices = {title: attributes for title, attributes in page.items() if title.startswith("Device ")}
     only = next(iter(devices.values())) if len(devices) == 1 and ordinal is None else {}
     found = devices.get(f"Device {ordinal}", only)
     major, minor = (numbers.integer(found.get(f"compute_capability_{part}", "")) for part in ("major", "minor"))
     return Device(found.get("display_name"), (major, minor) if major and minor is not None else None, ordinal)
+
+
+def with_page(profile: Profile, page: Page) -> Profile:
+    """`profile`, with the session and the devices of the page filled in where it has none."""
+    session = session_of(page)
+
+    def filled(launch: LaunchRecord) -> LaunchRecord:
+        own, details = launch.device, launch.details
+        listed = _device_of(page, own.ordinal)
+        device = Device(own.name or listed.name, own.compute_capability or listed.compute_capability, own.ordinal)
+        return replace(
+            launch,
+            session=replace(session, clock_control=session.clock_control or launch.session.clock_control),
+            details=Details(device, details.sections(), details.rules()),
+        )
+
+    return replace(profile, launches=tuple(map(filled, profile.launches)))
+
+
+def describe(page: Page) -> str:
+    """`NVIDIA H200, ncu 2025.3.1.0, CUDA 13.0`."""
+    session = session_of(page)
+    facts = [one["display_name"] for one in page.values() if "display_name" in one][:1]
+    facts += [f"{what} {one}" for what, one in (("ncu", session.ncu_version), ("CUDA", session.cuda_version)) if one]
+    return ", ".join(facts) or "no details"

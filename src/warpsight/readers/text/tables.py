@@ -9,7 +9,8 @@ from typing import NamedTuple
 from warpsight.readers.text.lines import Text
 
 _SEPARATORS = ",;\t|"
-_HEADER_WORD = re.compile(r"(?:metric|kernel|function|demangled) name|address|attribute|line no|^\W*id\W")
+_HEADER_WORD = re.compile(r"(?:metric|kernel|function|demangled)[ _]name|address|attribute|line no|^\W*id\W")
+_RESPELT = re.compile(r"(?:kernel|metric|section|process|host|block|grid|rule|function)_[a-z]+")
 _HEADER_REACH = 600
 _MOST_LINES_IN_A_CELL = 500
 _QUOTED_START = re.compile(r'"(?:ID|Process ID|\d+)","')
@@ -63,7 +64,8 @@ class Table(NamedTuple):
 
 def key_of(title: str) -> str:
     """A column's title as it is looked up."""
-    return " ".join(title.lower().split())
+    key = " ".join(title.lower().split())
+    return key.replace("_", " ") if _RESPELT.fullmatch(key) else key
 
 
 def find_tables(text: Text, is_header: Callable[[Sequence[str], str], bool]) -> list[Table]:

@@ -1,0 +1,23 @@
+"""The reasons for having no launch that matter when several files are read together."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from warpsight.errors import ReadError
+from warpsight.model import Profile
+
+
+class ForeignInput(ReadError):
+    """The input is not ncu's at all, rather than ncu's and damaged."""
+
+
+class SessionPageOnly(ReadError):
+    """The input is a session page. `complete` adds its details to the launches of another page."""
+
+    def __init__(self, message: str, complete: Callable[[Profile], Profile]) -> None:
+        super().__init__(message)
+        self.complete = complete
+
+    def __reduce__(self) -> tuple[type[ReadError], tuple[str]]:
+        return ReadError, (str(self),)

@@ -1,0 +1,124 @@
+"""Folders, pipes, packed files, foreign files and logs without results."""
+
+import gzip
+import io
+import os
+import sys
+import threading
+
+import pytest
+
+import warpsight
+from warpsight import ReadError
+from warpsight.readers import limits
+
+
+def as_stdin(monkeypatch, content):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(content)))
+
+
+def test_content_decides_not_the_extension(build, sample, tmp_path):
+    (tmp_path / "a.csv").write_bytes(gzip.compress(build.three_kernels()))
+    (tmp_path / "b.ncu-rep").write_bytes(gzip.compress(sample("details.txt").encode()))
+    assert len(warpsight.load(tmp_path / "a.csv", tmp_path / "b.ncu-rep")) == 5
+
+
+def test_standard_input(build, sample, monkeypatch):
+    for content, count in ((build.three_kernels(), 3), (sample("details.csv").encode(), 2)):
+        as_stdin(monkeypatch, content)
+        loaded = warpsight.load("-")
+        assert (len(loaded), loaded.files) == (count, ("<stdin>",))
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+def test_a_pipe(sample, tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    threading.Thread(target=(tmp_path / "pipe").write_bytes, args=[sample("transpose.ncu-repz")], daemon=True).start()
+    assert warpsight.load(tmp_path / "pipe")[0].duration_ns == 1_058_656
+
+
+def test_a_folder(build, sample, tmp_path):
+    files = {
+        "a.ncu-rep": build.three_kernels(),
+        "sub/b.log": sample("details.txt").encode(),
+        "notes.txt": b"Duration us 12.5\n",
+        "broken.ncu-rep": b"",
+        ".hidden/c.ncu-rep": build.three_kernels(),
+    }
+    for name, content in files.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_bytes(content)
+    loaded = warpsight.load(tmp_path)
+    assert [os.path.basename(file) for file in loaded.files] == ["a.ncu-rep", "b.log"]
+    assert "broken.ncu-rep is empty" in loaded.warnings[0]
+    assert "passed over 1 file" in loaded.warnings[1]
+
+
+def test_nothing_to_read(tmp_path):
+    with pytest.raises(ReadError, match="holds no ncu results"):
+        warpsight.load(tmp_path)
+    (tmp_path / "run.ncu-rep").write_bytes(b"")
+    with pytest.raises(ReadError, match=r"Did you mean .*run\.ncu-rep"):
+        warpsight.load(tmp_path / "run")
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        (b"", "is empty"),
+        (b"NVR", "cut short"),
+        (b"NVIDIA Tegra Profiler Report 2024\n\0\0", "Nsight Systems"),
+        (b"SQLite format 3\0", "SQLite"),
+        (b" Time (%)  Total Time (ns)  Instances  Name\n", "Nsight Systems"),
+        (b"==123== NVPROF is profiling process 123\n", "nvprof"),
+        (b'{"traceEvents": []}', "PyTorch profiler"),
+        (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
+        (b"<!DOCTYPE html>", "web page"),
+        (b"PK\x03\x04\0\0[Content_Types].xml", "Save it as CSV"),
+        (b"\x7fELF" + bytes(14) + b"\xbe\0", "cubin"),
+        (b"__global__ void k() {}", "source code"),
+        (bytes(range(256)), "is not ncu output"),
+        (b"id,name,address\n1,a,b\n", "is not ncu output"),
+        (b'"ID","Kernel Name","Metric Name","Metric Value"\n', "no results under it"),
+        (b'"Line No","Source"\n"1","int x;"\n', "--print-source sass"),
+        (b"--- " * 8 + b"\nKernel Name k\n", "again with --csv"),
+        (b"\x1f\x8b\x08\0\0", "gzip file that is cut short"),
+        (b"\x28\xb5\x2f\xfd\xff", "cannot be unpacked"),
+        (
+            b"==ERROR== ERR_NVGPUCTRPERM - no\n==WARNING== No kernels were profiled.\n",
+            "RestrictProfilingToAdminUsers=0",
+        ),
+        (
+            b"==WARNING== No kernels were profiled.\nAvailable Kernels:\n1. add\n2. mul\n",
+            "filters.*include add and mul",
+        ),
+        (b"==ERROR== LaunchFailed\n==ERROR== The application returned an error code (9).\n", "a launch failed"),
+        (b"==ERROR== Failed to find metric regex:^dram_bytes\n", "--query-metrics"),
+        (b"==ERROR== Something new\n", "ncu failed .Something new"),
+        (b'==PROF== Profiling "k": 0%\n==PROF== Report: /tmp/k.ncu-rep\n', "read that instead.*k.ncu-rep"),
+        (b'==PROF== Profiling "k": 0%\n', "cut short or the run was killed"),
+    ],
+)
+def test_the_cause_is_named(cli, tmp_path, content, words):
+    (tmp_path / "input").write_bytes(content)
+    with pytest.raises(ReadError, match=words):
+        warpsight.load(tmp_path / "input")
+    assert cli("list", tmp_path / "input")[:2] == (2, "")
+
+
+@pytest.mark.parametrize("limit", ["TEXT_BYTES", "LINE_BYTES"])
+def test_text_over_a_limit(read, monkeypatch, limit):
+    monkeypatch.setattr(limits, limit, 1000)
+    with pytest.raises(ReadError, match="limit of 1,000 bytes"):
+        read("x" * 1001)
+
+
+def test_streams_stop_at_the_limit(monkeypatch, tmp_path):
+    monkeypatch.setattr(limits, "TEXT_BYTES", 1000)
+    content = b"y\n" * (4 << 20)
+    as_stdin(monkeypatch, content)
+    (tmp_path / "packed").write_bytes(gzip.compress(content, 1))
+    for path in ("-", tmp_path / "packed"):
+        with pytest.raises(ReadError, match="limit of 1,000 bytes"):
+            warpsight.load(path)
+    assert sys.stdin.buffer.tell() < len(content)
