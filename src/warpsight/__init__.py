@@ -1,18 +1,55 @@
 """Why a GPU kernel is slow, on which line, what the fix is worth, and when to stop."""
 
-from warpsight.api.launch import Launch
-from warpsight.api.report import Report, load
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from warpsight import api as _api  # noqa: F401 - installs the renderer that results print through
 from warpsight.errors import MissingDataError, ProfilingError, ReadError, UsageError, WarpsightError
 from warpsight.version import __version__
 
+if TYPE_CHECKING:
+    from warpsight import banks
+    from warpsight.api.comparing import check, compare, save_baseline
+    from warpsight.api.explain import explain
+    from warpsight.api.launch import Launch
+    from warpsight.api.profile import NcuOptions, ncu_run, profile_region
+    from warpsight.api.report import Report, load
+    from warpsight.api.scrub import scrub
+    from warpsight.api.show import list_launches, show
+    from warpsight.api.sm import sm_activity
+    from warpsight.api.sweep import load_sweep, sweep
+    from warpsight.diagnose import Analysis, Diagnosis, Expectation, Finding
+
 __all__ = [
-    "Launch",
-    "MissingDataError",
-    "ProfilingError",
-    "ReadError",
-    "Report",
-    "UsageError",
-    "WarpsightError",
-    "__version__",
-    "load",
-]
+    "Analysis", "Diagnosis", "Expectation", "Finding", "Launch", "MissingDataError", "NcuOptions", "ProfilingError",
+    "ReadError", "Report", "UsageError", "WarpsightError", "__version__", "banks", "check", "compare", "explain",
+    "list_launches", "load", "load_sweep", "ncu_run", "profile_region", "save_baseline", "scrub", "show",
+    "sm_activity", "sweep",
+]  # fmt: skip
+
+# Each is imported on first use, so that a command pays only for what it needs.
+_HOMES = {
+    "api.comparing": ("check", "compare", "save_baseline"),
+    "api.explain": ("explain",),
+    "api.launch": ("Launch",),
+    "api.profile": ("NcuOptions", "ncu_run", "profile_region"),
+    "api.report": ("Report", "load"),
+    "api.scrub": ("scrub",),
+    "api.show": ("list_launches", "show"),
+    "api.sm": ("sm_activity",),
+    "api.sweep": ("load_sweep", "sweep"),
+    "diagnose": ("Analysis", "Diagnosis", "Expectation", "Finding"),
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name == "banks":
+            return import_module("warpsight.banks")
+        for module, names in _HOMES.items():
+            if name in names:
+                return getattr(import_module(f"warpsight.{module}"), name)
+        raise AttributeError(f"module 'warpsight' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return __all__

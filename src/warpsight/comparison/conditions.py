@@ -56,7 +56,7 @@ def assertion(text: str) -> Condition:
             f"Cannot read the assertion {text!r}. Write, for example, 'launch__registers_per_thread<=128'."
         )
     name, symbol, wanted = found.groups()
-    holds = _OPERATORS.get(symbol, operator.eq)
+    holds = _OPERATORS["==" if symbol == "=" else symbol]
     if name in _VERDICTS:
         if symbol not in ("=", "==", "!=") or wanted not in _VERDICTS[name]:
             raise UsageError(f"{name} is compared by == or != with one of {', '.join(_VERDICTS[name])}.")

@@ -90,7 +90,7 @@ def _command(known: Facts, unknowns: tuple[Unknown, ...]) -> str:
     launch = known.launch
     wanted = ["--set", "full"]
     # With the source counters in hand the set was already full, and this version of ncu leaves the rest out of it.
-    if known.stalls and known.mix.opcodes and known.has_speed_of_light:
+    if known.stalls and known.mix.total and known.has_speed_of_light:
         missing = dict.fromkeys(name for unknown in unknowns for name in unknown.missing if "." in name)
         wanted += ["--metrics", ",".join(missing)] if missing else []
     name = launch.name if len(launch.name) <= _LONGEST_NAME else f"regex:{launch.name[:_LONGEST_NAME]}"

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from functools import cached_property
 
-from warpsight.diagnose import loads, stalls
+from warpsight.diagnose import instructions, loads, stalls
 from warpsight.diagnose.results import Load
 from warpsight.hardware import chip_of
 from warpsight.metrics import Lookup
 from warpsight.metrics import names as m
 from warpsight.model import LaunchRecord
 from warpsight.source import conflicts
-from warpsight.source.opcodes import PER_OPCODE, OpcodeMix, opcode_mix
 
 LAUNCH_COST_NS = 3000
 """What a launch that does next to nothing takes under ncu, with cold caches: 2.4 µs on an H200, more on others."""
@@ -22,9 +21,9 @@ SHARED_LOAD = "l1tex__data_pipe_lsu_wavefronts_mem_shared.sum.pct_of_peak_sustai
 DRAM_BYTES = "dram__bytes.sum"
 
 READS = (
-    *loads.READS, *stalls.READS, *conflicts.METRICS,
+    *loads.READS, *stalls.READS, *instructions.READS, *conflicts.METRICS,
     m.DURATION, m.CYCLES, m.GRID_SIZE, m.BLOCK_SIZE, m.SM_COUNT, m.SM_ACTIVE, m.WAVES, m.OCCUPANCY,
-    m.THEORETICAL_OCCUPANCY, SM_CYCLES_AVG, SM_CYCLES_MAX, SHARED_LOAD, DRAM_BYTES, PER_OPCODE,
+    m.THEORETICAL_OCCUPANCY, SM_CYCLES_AVG, SM_CYCLES_MAX, SHARED_LOAD, DRAM_BYTES,
 )  # fmt: skip
 
 # HFMA2.MMA, which compilers use even to move constants, keeps the tensor pipe up to 5% busy with no matrix work.
@@ -65,7 +64,7 @@ class Facts:
     @cached_property
     def has_speed_of_light(self) -> bool:
         """Whether both sides are known. With one alone, an idle side says nothing of the other."""
-        return self.lookup.peek(m.COMPUTE) is not None and self.lookup.peek(m.MEMORY) is not None
+        return all((value := self.lookup.peek(name)) is not None and value >= 0 for name in (m.COMPUTE, m.MEMORY))
 
     @cached_property
     def launch_cost(self) -> float:
@@ -93,29 +92,19 @@ class Facts:
             found = active / 100 / (1 - self.launch_cost)
         else:
             found = 1.0
-        return min(max(found, 1e-3), self.coverage or 1.0)
+        return max(min(found, self.coverage or 1.0), 1e-3)
 
     @cached_property
     def stalls(self) -> stalls.Stalls | None:
         return stalls.read_stalls(self.lookup)
 
     @cached_property
-    def mix(self) -> OpcodeMix:
-        return opcode_mix(self.launch)
-
-    def opcode_share(self, *opcodes: str) -> float:
-        return sum(one.share for one in self.mix.opcodes if one.opcode in opcodes)
-
-    def cite_opcodes(self, read: Lookup, *opcodes: str) -> float:
-        """Like `opcode_share`, and record the counts."""
-        for one in self.mix.opcodes:
-            if one.opcode in opcodes:
-                read.cite_instance(self.mix.metric or PER_OPCODE, one.opcode, one.executed)
-        return self.opcode_share(*opcodes)
+    def mix(self) -> instructions.Instructions:
+        return instructions.read_instructions(self.lookup)
 
     @cached_property
     def uses_tensor_cores(self) -> bool:
-        if self.mix.tensor_path:
+        if self.mix.counted_by:
             return self.mix.tensor_path != "none"
         return self.pressure("tensor") > _TENSOR_NOISE
 

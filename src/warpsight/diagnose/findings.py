@@ -44,6 +44,9 @@ def find_causes(facts: Facts, blame: bool) -> tuple[tuple[Finding, ...], tuple[U
         except Missing as missing:
             unknowns.append(Unknown(cause.name, cause.title, missing.args, cause.sections))
             continue
+        except (ArithmeticError, ValueError):  # counters that contradict each other, as in a damaged input
+            unknowns.append(Unknown(cause.name, cause.title, (), cause.sections))
+            continue
         if suspect:
             fired[cause.name] = _Fired(cause, suspect, estimate(facts, suspect), read)
     roots = [_in_turn(one, fired) for one in fired.values() if not _is_symptom(one, fired)]
@@ -98,7 +101,7 @@ def _blamed(facts: Facts, summary: str, where: tuple[Location, ...]) -> tuple[st
     from warpsight.source.blame import producers
 
     for wait in producers(facts.launch):
-        if wait.producer:
+        if wait.producer and wait.reason in ("long_scoreboard", "short_scoreboard"):
             others = (line for line in where if line[:2] != wait.producer[:2])
             return f"{summary} {wait.sentence[0].upper()}{wait.sentence[1:].rstrip('.')}.", (wait.producer, *others)
     return summary, where

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from warpsight.diagnose.stalls import sampled
 from warpsight.metrics import Lookup
+from warpsight.metrics.names import stall_samples
 
 EXECUTED = "inst_executed"
 
@@ -28,6 +28,6 @@ def excess(read: Lookup, actual: str, ideal: str, scale: float = 1.0) -> dict[in
 def stalled(read: Lookup, *reasons: str) -> dict[int, float]:
     weights: dict[int, float] = defaultdict(float)
     for reason in reasons:
-        for at, samples in by_address(read, sampled(reason)).items():
+        for at, samples in by_address(read, stall_samples(reason)).items():
             weights[at] += samples
     return weights

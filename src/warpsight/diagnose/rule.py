@@ -42,6 +42,8 @@ class Cause(NamedTuple):
     name: str
     title: str
     meaning: str
+    remedy: str
+    """The usual fix, for `explain`. A finding words its own."""
     check: Callable[[Facts, Lookup], Suspect | None]
     reads: tuple[str, ...]
     """The metrics that `check` may ask for, besides those of Facts."""

@@ -34,7 +34,7 @@ def estimate(facts: Facts, suspect: Suspect) -> Estimate:
         return after / max(ROOF, now)
 
     limit = max(facts.loads, key=time_needed)
-    floor, rest = min(time_needed(limit), 1.0), 1 - min(max(suspect.cost, 0.0), 1.0)
+    floor, rest = min(max(time_needed(limit), 0.0), 1.0), 1 - min(max(suspect.cost, 0.0), 1.0)
     saving = (1 - max(floor, rest)) * (1 - facts.launch_cost)
     if facts.launch_cost > max(floor, rest):
         return Estimate(saving, "the cost of a launch")

@@ -10,16 +10,10 @@ SHARED = ("short_scoreboard", "mio_throttle")
 READY = ("selected", "not_selected", "math_pipe_throttle", "dispatch_stall")
 """A warp in one of these states is not short of anything but a turn."""
 
-_SAMPLED_AS = {"gmma": "warpgroup_arrive", "no_instruction": "no_instructions"}
 _FEWEST_SAMPLES = 50
 
 
-def sampled(reason: str) -> str:
-    """The metric with the samples of one reason, by instruction."""
-    return f"smsp__pcsamp_warps_issue_stalled_{_SAMPLED_AS.get(reason, reason)}"
-
-
-READS = (m.WARP_LATENCY, *map(m.stall, m.STALL_REASONS), *map(sampled, m.STALL_REASONS))
+READS = (m.WARP_LATENCY, *map(m.stall, m.STALL_REASONS), *map(m.stall_samples, m.STALL_REASONS))
 
 
 class Stalls:
@@ -50,11 +44,11 @@ def read_stalls(lookup: Lookup) -> Stalls | None:
     values = _values(lookup, counters)
     stated = lookup.peek(m.WARP_LATENCY)
     whole = len(values) > len(counters) // 2
-    if values and stated and (whole or sum(values.values()) > stated / 2):
+    if values and stated and stated > 0 and (whole or sum(values.values()) > stated / 2):
         return _stalls(values, max(stated, sum(values.values())), counters, m.WARP_LATENCY)
     if whole and any(values.values()):
         return _stalls(values, sum(values.values()), counters, None)
-    samples = {reason: sampled(reason) for reason in m.STALL_REASONS}
+    samples = {reason: m.stall_samples(reason) for reason in m.STALL_REASONS}
     values = _values(lookup, samples)
     if len(values) > len(samples) // 2 and sum(values.values()) >= _FEWEST_SAMPLES:
         return _stalls(values, sum(values.values()), samples, None)
@@ -62,7 +56,9 @@ def read_stalls(lookup: Lookup) -> Stalls | None:
 
 
 def _values(lookup: Lookup, metrics: dict[str, str]) -> dict[str, float]:
-    return {reason: value for reason, name in metrics.items() if (value := lookup.peek(name)) is not None}
+    return {
+        reason: value for reason, name in metrics.items() if (value := lookup.peek(name)) is not None and value >= 0
+    }
 
 
 def _stalls(values: dict[str, float], total: float, metrics: dict[str, str], total_metric: str | None) -> Stalls:

@@ -53,6 +53,9 @@ def _global(facts: Facts, read: Lookup) -> Suspect | None:
     hottest = read.fraction(_UNIT_MAX)
     read.get(_UNIT_AVG)
     if hottest is None and average < 0.5:
+        # Even if all of them went to one address, they would take a small part of the time.
+        if sectors and sectors < 0.05 * (read.peek(m.CYCLES) or 0):
+            return None
         raise Missing(_UNIT_MAX)
     hot = hottest is not None and hottest > _HOT * average
     cost = min((hottest or 0) / _SERIAL_PEAK, 1.0) if hot else busy_part(hottest or average)
@@ -91,9 +94,9 @@ def _shared(facts: Facts, read: Lookup) -> Suspect | None:
     read.get(_SHARED_WAVEFRONTS)
     instructions = read.get(_SHARED_INSTRUCTIONS)
     path = max(cite_load(facts, read, "l1"), busy)
-    attempts = facts.cite_opcodes(read, "ATOMS")
+    attempts = facts.mix.cite(read, "ATOMS")
     # A floating-point atomic is a loop of a load, a compare-and-swap and a branch, until every lane has won.
-    spins = attempts > 0.05 and all(facts.opcode_share(other) > 0.8 * attempts for other in ("LDS", "BRA"))
+    spins = attempts > 0.05 and all(facts.mix.share(other) > 0.8 * attempts for other in ("LDS", "BRA"))
     if spins:
         kept = max(1 - _LOOP_LENGTH * attempts, 0.1)
         relief, how = dict.fromkeys((*PIPES, "l1", "lsu"), kept), "lanes retry a compare-and-swap until each has won"
@@ -126,6 +129,7 @@ CAUSE = Cause(
     "atomic_contention",
     "Atomic contention",
     "Many threads update the same few addresses with atomics, and the updates run one after another.",
+    _GLOBAL_FIX.cuda,
     _check,
     (_UNIT_AVG, _UNIT_MAX, *_SECTORS, *_REQUESTS, _SHARED_WAVEFRONTS, _SHARED_INSTRUCTIONS, _SPACE, _ACCESS),
     ("SpeedOfLight", "MemoryWorkloadAnalysis_Tables"),

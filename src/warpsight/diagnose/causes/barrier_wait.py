@@ -43,6 +43,7 @@ CAUSE = Cause(
     "barrier_wait",
     "Waiting at barriers",
     "Most warps of a block sit at __syncthreads while a few do the work.",
+    _FIX.cuda,
     _check,
     (),
     ("WarpStateStats",),

@@ -73,6 +73,7 @@ CAUSE = Cause(
     "divergence",
     "Divergent warps",
     "Lanes of one warp take different paths, which run one after another with the other lanes idle.",
+    _FIX.cuda,
     _check,
     (_ACTIVE, _ENABLED, _THREADS, _THREADS_ENABLED, places.EXECUTED),
     ("WarpStateStats",),

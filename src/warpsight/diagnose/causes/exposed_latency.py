@@ -56,7 +56,7 @@ def _check(facts: Facts, read: Lookup) -> Suspect | None:
 
 
 def _matrix(facts: Facts, read: Lookup) -> Suspect | None:
-    through_registers = facts.opcode_share("LDG") > 0.01 and not facts.opcode_share(*_ASYNC_COPIES)
+    through_registers = facts.mix.share("LDG") > 0.01 and not facts.mix.share(*_ASYNC_COPIES)
     pressure = facts.pressure("tensor", "dram") if through_registers else facts.peak_pressure
     if pressure >= (_MOST_PRESSURE if through_registers else _MOST_PIPELINED):
         return None
@@ -67,14 +67,14 @@ def _matrix(facts: Facts, read: Lookup) -> Suspect | None:
     tensor = cite_load(facts, read, "tensor")
     how = "Loads do not run far enough ahead of the MMAs"
     if through_registers:
-        facts.cite_opcodes(read, "LDG", "STS")
+        facts.mix.cite(read, "LDG", "STS")
         how = "Tiles are loaded through registers, with no asynchronous copy to overlap the MMAs"
     return Suspect(
         f"{how}: warps wait for them {percent(share)} of the time, and the tensor cores are {percent(tensor)} busy.",
         _PIPELINE_FIX,
         # A producer or an idle consumer of a pipelined kernel waits however deep the pipeline is.
         share if through_registers else share / 3,
-        relief=dict.fromkeys(("l1", "lsu"), _ASYNC_PATH if through_registers and facts.opcode_share("STS") else 1.0),
+        relief=dict.fromkeys(("l1", "lsu"), _ASYNC_PATH if through_registers and facts.mix.share("STS") else 1.0),
         place=lambda: places.stalled(read, "long_scoreboard"),
     )
 
@@ -83,6 +83,7 @@ CAUSE = Cause(
     "exposed_latency",
     "Exposed latency",
     "No unit is saturated, because warps wait for loads or results with too little other work in flight.",
+    _LOAD_FIX.cuda,
     _check,
     (m.ISSUE_ACTIVE,),
     ("WarpStateStats", "InstructionStats"),

@@ -37,9 +37,9 @@ def _check(facts: Facts, read: Lookup) -> Suspect | None:
     if facts.mix.tensor_path is None:
         raise Missing(PER_OPCODE)
     # Doubles have no newer instruction.
-    if facts.mix.tensor_path != "mma.sync" or "DMMA" in facts.mix.tensor_opcodes:
+    if facts.mix.tensor_path != "mma.sync" or facts.mix.share("DMMA"):
         return None
-    facts.cite_opcodes(read, *facts.mix.tensor_opcodes, "LDSM")
+    facts.mix.cite_tensor_path(read)
     tensor = cite_load(facts, read, "tensor")
     return Suspect(
         f"The tensor cores are driven by mma.sync, not {newest}. That caps them at {percent(_RATE[newest])} of this "
@@ -57,6 +57,7 @@ CAUSE = Cause(
     "legacy_mma",
     "Legacy MMA instructions",
     "The kernel uses mma.sync on Hopper or Blackwell, where only wgmma or tcgen05 reaches the tensor cores' peak.",
+    "Choose tile shapes and a library path that use the chip's own matrix instructions.",
     _check,
     (),
     ("InstructionStats",),

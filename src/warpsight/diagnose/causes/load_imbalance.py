@@ -6,7 +6,7 @@ import math
 
 from warpsight.diagnose.causes.small_grid import COVERED
 from warpsight.diagnose.facts import SM_CYCLES_AVG, SM_CYCLES_MAX, Facts
-from warpsight.diagnose.rule import Cause, Fix, Suspect, need
+from warpsight.diagnose.rule import Cause, Fix, Missing, Suspect, need
 from warpsight.metrics import Lookup
 from warpsight.metrics import names as m
 from warpsight.timeline.balance import sm_balance
@@ -40,9 +40,13 @@ def _check(facts: Facts, read: Lookup) -> Suspect | None:
     tail = 1 - waves / math.ceil(waves) if waves > 1 else 0.0
     idle, thin = 1 - facts.evenness, _thinning(facts, read, waves)
     # Blocks do not all start at once, which in a short launch looks like imbalance.
-    if idle >= _LEAST_IDLE + facts.launch_cost:
+    # Without the busiest SM's count, the launch's own start and end look like it too.
+    allowance = (1.5 if read.peek(SM_CYCLES_MAX) else 3) * facts.launch_cost
+    if idle >= _LEAST_IDLE + allowance:
         if read.get(SM_CYCLES_MAX):
             read.get(SM_CYCLES_AVG)
+        elif not waves:  # SMs also idle between very many tiny blocks
+            raise Missing(SM_CYCLES_MAX, m.WAVES)
         summary = f"The average SM works for only {percent(1 - idle)} as long as the busiest."
         if balance := sm_balance(facts.launch):
             summary += f" {balance.sentence}"
@@ -81,6 +85,7 @@ CAUSE = Cause(
     "load_imbalance",
     "Load imbalance",
     "Some SMs or warps finish long before others, because the work is uneven or the last wave of blocks is partial.",
+    _UNEVEN_FIX.cuda,
     _check,
     (),
     ("SpeedOfLight", "Occupancy", "WorkloadDistribution"),

@@ -45,8 +45,8 @@ def _check(facts: Facts, read: Lookup) -> Suspect | None:
     if not local:
         return None
     traffic = local / (local + other)
-    instructions = facts.cite_opcodes(read, "LDL", "STL")
-    if traffic < _LEAST_TRAFFIC or (facts.mix.opcodes and instructions < _LEAST_INSTRUCTIONS):
+    instructions = facts.mix.cite(read, "LDL", "STL")
+    if traffic < _LEAST_TRAFFIC or (facts.mix.total and instructions < _LEAST_INSTRUCTIONS):
         return None
     spills = next((read.get(name) for name in _SPILLS if read.peek(name) is not None), None)
     registers = read.get(m.REGISTERS)
@@ -96,6 +96,7 @@ CAUSE = Cause(
     "Local memory",
     "Values that should be in registers are kept in per-thread memory, which is as slow as global memory: "
     "the compiler ran out of registers, or an array is indexed at run time.",
+    _EITHER_FIX.cuda,
     _check,
     (_LOCAL, _GLOBAL, *_L1_SECTORS["local"], *_L1_SECTORS["global"], *_SPILLS, _BULK_BYTES, m.REGISTERS),
     ("SourceCounters", "InstructionStats"),

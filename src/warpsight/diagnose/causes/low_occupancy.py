@@ -85,6 +85,7 @@ CAUSE = Cause(
     "low_occupancy",
     "Low occupancy",
     "Registers, shared memory or the block size leave an SM too few warps to switch to while others wait.",
+    "Ask less of the limiting resource, which `warpsight show FILE occupancy` names.",
     _check,
     (*_LIMITS.values(), *_SHARED_BYTES, _WARPS, m.REGISTERS, m.ISSUE_ACTIVE),
     ("Occupancy",),

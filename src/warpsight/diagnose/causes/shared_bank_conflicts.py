@@ -8,6 +8,7 @@ from warpsight.diagnose.rule import Cause, Fix, Missing, Suspect, cite_load
 from warpsight.diagnose.savings import busy_part
 from warpsight.metrics import Lookup
 from warpsight.metrics import names as m
+from warpsight.source.conflicts import BankVerdict
 
 _EXCESS = "derived__memory_l1_wavefronts_shared_excessive"
 _WAVEFRONTS = "memory_l1_wavefronts_shared"
@@ -20,6 +21,19 @@ _FIX = Fix(
     cute="Compose the shared layout with a Swizzle that suits both the copy atom and the MMA's ldmatrix. "
     "`warpsight banks` finds one.",
 )
+_ATOMIC_FIX = Fix(
+    "Spread the atomics over more banks (a copy of the counters for each warp), or combine within the warp first."
+)
+_COPY_FIX = Fix(
+    "The conflicts come from cp.async's global side: make each warp read whole 128-byte lines, 16 bytes a thread."
+)
+
+
+def _fix(verdict: BankVerdict) -> Fix:
+    kind = verdict.instructions[0].kind if verdict.instructions else None
+    if kind == "cp.async" and verdict.cp_async and verdict.cp_async.side == "global":
+        return _COPY_FIX
+    return _ATOMIC_FIX if kind == "atomic" else _FIX
 
 
 def _check(facts: Facts, read: Lookup) -> Suspect | None:
@@ -32,12 +46,12 @@ def _check(facts: Facts, read: Lookup) -> Suspect | None:
         read.get(name)
     path = cite_load(facts, read, "l1")
     if verdict.share is None:
-        return Suspect(verdict.summary, _FIX, None)
+        return Suspect(verdict.summary, _fix(verdict), None)
     wasted = verdict.share * _shared_part(facts, read, verdict.wavefronts)
     waiting = facts.stalls.cite(read, *stalls.SHARED) if facts.stalls else 0.0
     return Suspect(
         verdict.summary,
-        _FIX,
+        _fix(verdict),
         cost=max(wasted * busy_part(path), verdict.share * waiting),
         relief={"l1": 1 - wasted},
         place=lambda: verdict.excess_by_address,
@@ -61,6 +75,7 @@ CAUSE = Cause(
     "shared_bank_conflicts",
     "Shared-memory bank conflicts",
     "Lanes of one warp ask for different words in the same shared-memory bank, so the access is replayed.",
+    _FIX.cuda,
     _check,
     (_EXCESS, _WAVEFRONTS),
     ("SourceCounters", "MemoryWorkloadAnalysis_Tables"),

@@ -41,21 +41,24 @@ def _check(facts: Facts, read: Lookup) -> Suspect | None:
     if division := _integer_division(facts, read):
         return division
     pipe = max(("fp64", "xu"), key=facts.pressure)
-    if facts.pressure(pipe) < max(_BUSY, facts.pressure(*PIPES) - 0.02) or facts.opcode_share("DMMA"):
+    if facts.pressure(pipe) < max(_BUSY, facts.pressure(*PIPES) - 0.02) or facts.uses_tensor_cores:
         return None
     busy = cite_load(facts, read, pipe)
-    conversions = facts.opcode_share(*_CONVERSIONS)
+    conversions = facts.mix.share(*_CONVERSIONS)
     removed = conversions
-    widened = facts.opcode_share("F2F") > 0.02 and facts.opcode_share(*_DOUBLES) > 0
-    if pipe == "fp64" or (widened and facts.opcode_share("F2F") > facts.opcode_share("MUFU")):
-        facts.cite_opcodes(read, *_DOUBLES, "F2F")
+    widened = facts.mix.share("F2F") > 0.02 and facts.mix.share(*_DOUBLES) > 0
+    if not facts.mix.counted_by:  # conversions are not counted, but doubles beside a busy pipe imply them
+        widened = facts.mix.share(*_DOUBLES) > 0.1
+        removed = 0.5 if pipe == "xu" else 0.0
+    if pipe == "fp64" or (widened and facts.mix.share("F2F") >= facts.mix.share("MUFU")):
+        facts.mix.cite(read, *_DOUBLES, "F2F")
         summary, fix = _doubles(facts, pipe, busy), _DOUBLE_FIX
-    elif conversions > facts.opcode_share("MUFU"):
-        facts.cite_opcodes(read, *_CONVERSIONS)
+    elif conversions > facts.mix.share("MUFU"):
+        facts.mix.cite(read, *_CONVERSIONS)
         summary, fix = f"Type conversions keep the special-function pipe {percent(busy)} busy.", _CONVERSION_FIX
     else:
-        removed = _SPECIAL_LENGTH * facts.cite_opcodes(read, "MUFU")
-        what = "Divisions, roots, exponentials or sines" if facts.mix.opcodes else "Special functions or conversions"
+        removed = _SPECIAL_LENGTH * facts.mix.cite(read, "MUFU") or removed
+        what = "Divisions, roots, exponentials or sines" if facts.mix.counted_by else "Special functions or conversions"
         summary = f"{what} keep the special-function pipe {percent(busy)} busy; it is an eighth as wide as FP32."
         fix = _SPECIAL_FIX
     kept = max(1 - removed, 0.25)
@@ -78,11 +81,11 @@ def _doubles(facts: Facts, pipe: str, busy: float) -> str:
 
 def _integer_division(facts: Facts, read: Lookup) -> Suspect | None:
     """There is no instruction for it. Each one converts to float, takes a reciprocal and converts back."""
-    steps = [facts.opcode_share(opcode) for opcode in ("I2F", "MUFU", "F2I")]
+    steps = [facts.mix.share(opcode) for opcode in ("I2F", "MUFU", "F2I")]
     share = min(_DIVISION_LENGTH * min(steps), 0.85)
     if share < 0.25 or max(steps) > 1.5 * min(steps) or facts.pressure(*PIPES) < _BUSY:
         return None
-    facts.cite_opcodes(read, "I2F", "MUFU", "F2I")
+    facts.mix.cite(read, "I2F", "MUFU", "F2I")
     return Suspect(
         f"Integer division or modulo by a run-time value takes about {percent(share)} of the instructions.",
         _DIVISION_FIX,
@@ -97,6 +100,7 @@ CAUSE = Cause(
     "slow_pipe",
     "Slow arithmetic pipe",
     "The kernel waits on a narrow pipe (FP64, conversions, special functions) while the FP32 pipe has room.",
+    _DOUBLE_FIX.cuda,
     _check,
     (places.EXECUTED,),
     ("SpeedOfLight", "InstructionStats"),

@@ -58,6 +58,7 @@ CAUSE = Cause(
     "small_grid",
     "Grid too small",
     "The launch has too few blocks to occupy every SM, or too few warps to keep them busy.",
+    _FIX.cuda,
     _check,
     (),
     ("LaunchStats",),

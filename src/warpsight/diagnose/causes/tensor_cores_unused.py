@@ -27,15 +27,15 @@ def _check(facts: Facts, read: Lookup) -> Suspect | None:
     chip = facts.chip
     if (chip and not chip.tensor_fp16) or facts.uses_tensor_cores:
         return None
-    if not facts.mix.opcodes:
+    if not facts.mix.total:
         if facts.load("fma") and facts.pressure("fma") < 0.15:
             return None
         raise Missing(PER_OPCODE)
     if not chip or not _looks_like_a_product(facts, read):
         return None
-    share = facts.cite_opcodes(read, *_FMA)
+    share = facts.mix.cite(read, *_FMA)
     cite_load(facts, read, "fma")
-    if facts.opcode_share("HFMA2") > facts.opcode_share("FFMA"):
+    if facts.mix.share("HFMA2") > facts.mix.share("FFMA"):
         precision, gain = "FP16", chip.tensor_fp16 / (2 * chip.fp32)
     elif chip.tensor_tf32 >= 2 * chip.fp32:
         precision, gain = "TF32", chip.tensor_tf32 / chip.fp32
@@ -44,7 +44,7 @@ def _check(facts: Facts, read: Lookup) -> Suspect | None:
     kept = min(_FEEDING / gain, 1.0)
     return Suspect(
         f"This looks like a matrix product on the FMA pipe: {percent(share)} of the instructions are FMAs fed by "
-        f"loads, and none is an MMA. The tensor cores are {figure(round(gain))} times as fast in {precision}.",
+        f"loads, and none is an MMA. In {precision} the tensor cores have {figure(round(gain))} times the peak.",
         Fix(
             f"If {precision} inputs are precise enough, use the tensor cores: cuBLAS, CUTLASS or wmma "
             "(in PyTorch: autocast, or allow TF32).",
@@ -62,10 +62,10 @@ def _check(facts: Facts, read: Lookup) -> Suspect | None:
 
 def _looks_like_a_product(facts: Facts, read: Lookup) -> bool:
     """Nearly all arithmetic is FMAs, their operands come from loads, and each byte from DRAM is used many times."""
-    fma, loads = facts.opcode_share(*_FMA), facts.opcode_share(*_LOADS)
-    if fma < 0.15 or facts.opcode_share(*_OTHER_ARITHMETIC) > 0.15 * fma or loads < fma / 40:
+    fma, loads = facts.mix.share(*_FMA), facts.mix.share(*_LOADS)
+    if fma < 0.15 or facts.mix.share(*_OTHER_ARITHMETIC) > 0.15 * fma or loads < fma / 40:
         return False
-    executed = sum(one.executed for one in facts.mix.opcodes)
+    executed = facts.mix.total
     moved, threads = read.peek(DRAM_BYTES), (read.peek(m.GRID_SIZE) or 0) * (read.peek(m.BLOCK_SIZE) or 0)
     loaded_bytes = loads * executed * 32 * 4
     return fma * executed * 32 >= 64 * threads and (moved is None or loaded_bytes >= 8 * moved)
@@ -75,6 +75,7 @@ CAUSE = Cause(
     "tensor_cores_unused",
     "Tensor cores unused",
     "The kernel multiplies matrices with ordinary FMA instructions, while the tensor cores idle.",
+    "Use FP16, BF16 or TF32 operands through tl.dot, CUTLASS or cuBLAS.",
     _check,
     (places.EXECUTED,),
     ("InstructionStats",),

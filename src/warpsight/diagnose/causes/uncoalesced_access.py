@@ -88,6 +88,7 @@ CAUSE = Cause(
     "uncoalesced_access",
     "Uncoalesced global access",
     "The lanes of a warp touch scattered addresses, so each access moves 32-byte sectors that are mostly unused.",
+    _FIX.cuda,
     _check,
     (SECTORS, _IDEAL, _LOCAL, *(name for names in _BY_OPERATION for name in names)),
     ("SourceCounters",),

@@ -87,11 +87,12 @@ def command_lines(command: str, width: int) -> list[str]:
     """A shell command, continued over lines where it must be."""
     lines = [""]
     for part in re.split(r" (?=-)", command):
-        if lines[-1] and len(lines[-1]) + len(part) + 3 > width:
-            lines[-1] += " \\"
-            lines.append("  " + part)
-        else:
-            lines[-1] = f"{lines[-1]} {part}" if lines[-1] else part
+        for word in [part] if len(part) + 4 <= width else part.split(" "):
+            if lines[-1] and len(lines[-1]) + len(word) + 3 > width:
+                lines[-1] += " \\"
+                lines.append("  " + word)
+            else:
+                lines[-1] = f"{lines[-1]} {word}" if lines[-1] else word
     return lines
 
 

@@ -1,0 +1,111 @@
+"""Times whole processes side by side: warpsight, NVIDIA's ncu-report and, where it is installed, `ncu -i`.
+
+    python benchmarks/speed.py [--large REPORT] [--reader REPORT] [--ncu PATH] [--skip-huge]
+
+It needs Linux and about 5 GB in the temporary folder. Figures are medians; memory is the peak resident size.
+"""
+
+from __future__ import annotations
+
+import argparse
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from statistics import median
+from typing import NamedTuple
+
+from inputs import grow, pack
+
+ROOT = Path(__file__).resolve().parent.parent
+DATA = ROOT / "tests" / "data"
+METRICS = [
+    "gpu__time_duration.sum",
+    "launch__registers_per_thread",
+    "sm__warps_active.avg.pct_of_peak_sustained_active",
+]
+WARPSIGHT = [str(Path(sys.executable).with_name("warpsight"))]
+ORACLE = """
+import sys, ncu_report
+for results in ncu_report.load_report(sys.argv[1]):
+    for action in results:
+        print(action.name(), [action[name].value() for name in sys.argv[2:]])
+"""
+# A child's peak memory starts from its parent's, so a small process starts the one that is measured.
+METER = """
+import os, sys, time
+start = time.perf_counter()
+pid = os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ, file_actions=[(os.POSIX_SPAWN_DUP2, 2, 1)])
+_, status, usage = os.wait4(pid, 0)
+print(status, time.perf_counter() - start, usage.ru_maxrss / 1024)
+"""
+
+
+class Cost(NamedTuple):
+    seconds: float
+    mebibytes: float
+
+
+def measure(commands: dict[str, list[str]], runs: int) -> dict[str, Cost]:
+    """The commands take turns, so that a busy spell of the machine falls on all alike."""
+    costs: dict[str, list[Cost]] = {name: [] for name in commands}
+    for _ in range(runs):
+        for name, command in commands.items():
+            meter = [sys.executable, "-S", "-c", METER, *command]
+            status, seconds, memory = subprocess.check_output(meter, stderr=subprocess.DEVNULL, text=True).split()
+            if int(status):
+                raise SystemExit(f"Failed: {' '.join(command)}")
+            costs[name].append(Cost(float(seconds), float(memory)))
+    return {name: Cost(*map(median, zip(*found, strict=True))) for name, found in costs.items()}
+
+
+def jobs(report: Path, ncu: str | None, rivals: bool) -> dict[str, list[str]]:
+    path, names = str(report), ",".join(METRICS)
+    commands = {
+        "warpsight metrics": [*WARPSIGHT, "metrics", path, "--metrics", names, "--format", "csv"],
+        "warpsight analyze": [*WARPSIGHT, "analyze", path],
+    }
+    if rivals:
+        commands["ncu-report, 3 metrics"] = [sys.executable, "-c", ORACLE, path, *METRICS]
+        commands["ncu-report, 1 metric"] = [sys.executable, "-c", ORACLE, path, METRICS[0]]
+    if rivals and ncu:
+        commands["ncu -i, 3 metrics"] = [ncu, "-i", path, "--page", "raw", "--csv", "--metrics", names]
+        commands["ncu -i, details"] = [ncu, "-i", path]
+    return commands
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--large", type=Path, default=DATA / "holdout.ncu-repz", help="is grown or cut to 100 MB")
+    parser.add_argument("--many", type=Path, default=DATA / "basic.ncu-repz", help="is grown to 1,000 launches")
+    parser.add_argument("--reader", type=Path, default=DATA / "pairs.ncu-repz", help="is read as it is, unpacked")
+    parser.add_argument("--ncu", default=shutil.which("ncu"))
+    parser.add_argument("--runs", type=int, default=5)
+    parser.add_argument("--skip-huge", action="store_true", help="leave out the ten-times inputs")
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+
+        def run(title: str, report: Path, runs: int = args.runs, rivals: bool = True) -> None:
+            os.sync()
+            time.sleep(1)
+            print(f"\n{title} ({report.stat().st_size / 1e6:,.1f} MB)", flush=True)
+            for job, cost in measure(jobs(report, args.ncu, rivals), runs).items():
+                print(f"  {job:24}{cost.seconds:8.3f} s{cost.mebibytes:8.0f} MiB", flush=True)
+
+        run("One kernel", grow(DATA / "pairs.ncu-repz", folder / "one.ncu-rep", launches=1), 3 * args.runs)
+        run(f"{args.reader.name}, unpacked", grow(args.reader, folder / "reader.ncu-rep"))
+        run("100 MB", grow(args.large, folder / "large.ncu-rep", size=10**8))
+        run("1,000 launches", grow(args.many, folder / "many.ncu-rep", launches=1000))
+        if not args.skip_huge:
+            huge = grow(folder / "large.ncu-rep", folder / "huge.ncu-rep", size=10**9)
+            run("1 GB", huge, 3, rivals=False)
+            run("1 GB, packed", pack(huge), 3, rivals=False)
+            run("10,000 launches", grow(args.many, folder / "huge.ncu-rep", launches=10_000), 3, rivals=False)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,149 @@
+"""Recorded kernels with a planted cause and a twin without it."""
+
+import json
+from functools import cache
+from statistics import fmean
+
+import pytest
+from support import DATA, DEMO, H200, PUBLIC, ROOT, needs_shared, report
+
+CAUSES = json.loads((ROOT / "examples" / "pairs" / "causes.json").read_text())
+
+
+@cache
+def own(*files):
+    launches = [launch for file in files for launch in report(DATA / f"{file}.ncu-repz")]
+    return {(launch.nvtx or [launch.name])[-1]: launch.diagnose() for launch in launches}
+
+
+def pairs(*files):
+    found = own(*files)
+    return {name: (found[f"{name}_slow"], found[f"{name}_fast"]) for name in CAUSES if f"{name}_slow" in found}
+
+
+def error(slow, fast):
+    return abs(slow.findings[0].saving - (1 - fast.duration_ns / slow.duration_ns))
+
+
+def test_planted_cause_comes_first():
+    found = {name: slow.findings[0].cause for name, (slow, _) in pairs("pairs", "triton").items()}
+    assert len(found) == 25
+    assert found == {name: CAUSES[name] for name in found}
+
+
+def test_savings_are_near_the_measured_ones():
+    assert fmean(error(*pair) for pair in pairs("pairs", "triton").values()) < 0.09
+
+
+def test_twins_are_rid_of_the_planted_cause():
+    for name, (_, fast) in pairs("pairs", "triton").items():
+        assert CAUSES[name] not in [finding.cause for finding in fast.findings], name
+
+
+@pytest.mark.parametrize("name", ["window", "capped", "softmax", "histogram", "blocksum"])
+def test_a_cause_is_not_reported_again_as_its_symptoms(name):
+    assert [finding.cause for finding in pairs("pairs", "triton")[name][0].findings] == [CAUSES[name]]
+
+
+@pytest.mark.parametrize(
+    ("name", "code"),
+    [
+        ("tiled", "bs[tx][k]"),
+        ("rowsum", "in[THREAD * width + k]"),
+        ("wave", "exp(-0.5"),
+        ("histogram", "atomicAdd("),
+        ("blocksum", "atomicAdd(&sum"),
+        ("normalize", "__syncthreads()"),
+        ("onestage", "tl.load("),
+    ],
+)
+def test_the_guilty_line_comes_first(name, code):
+    assert code in pairs("pairs", "triton")[name][0].findings[0].where[0].text
+
+
+def test_fixes_speak_the_authors_language():
+    found = own("pairs", "triton")
+    assert "num_stages" in found["onestage_slow"].findings[0].fix
+    assert "num_warps" in found["softmax_slow"].findings[0].fix
+    assert "__launch_bounds__" in found["capped_slow"].findings[0].fix
+    assert "constants" in found["window_slow"].findings[0].fix
+
+
+def test_evidence_is_what_the_report_holds():
+    for launch in report(DEMO):
+        for finding in launch.diagnose().findings:
+            assert finding.evidence
+            assert all(launch[one.metric] == one.value for one in finding.evidence)
+
+
+def test_the_next_limit_is_named():
+    assert report(DEMO)[1].diagnose().findings[0].next_limit == "DRAM bandwidth"
+
+
+def test_a_kernel_at_its_roof_is_told_to_stop():
+    diagnosis = own("pairs", "triton")["rowsum_fast"]
+    assert (diagnosis.bound, diagnosis.at_roof, diagnosis.findings) == ("dram", True, ())
+    assert "move fewer bytes" in diagnosis.levers
+    assert "stop tuning" in str(diagnosis)
+
+
+def test_roofline_counts_the_work_done():
+    found = own("pairs", "triton")
+    for name, precision, flops in (("tiled_fast", "fp32", 2 * 1024**3), ("onestage_fast", "tensor fp16", 2 * 4096**3)):
+        point = found[name].roofline.points[0]
+        assert point.precision == precision
+        assert point.flops_per_s * found[name].duration_ns / 1e9 == pytest.approx(flops, rel=0.02)
+        assert point.flops_per_s < point.roof_flops_per_s <= point.peak_flops_per_s
+
+
+def test_blame_names_the_load():
+    launch = report(DATA / "pairs.ncu-repz").select(kernel="total_fast")[0]
+    assert "global load" in launch.diagnose(blame=True).findings[0].summary.split(". ")[-1]
+
+
+def truth(part):
+    return json.loads((H200 / "truth.json").read_text())[part].items()
+
+
+@needs_shared
+def test_reference_causes_lines_and_savings():
+    errors = []
+    for file, cases in truth("planted"):
+        for case in cases:
+            top = report(H200 / file)[case["launch"]].diagnose().findings[0]
+            assert top.cause == case["cause"]
+            assert "line" not in case or top.where[0].line == case["line"]
+            errors.append(abs(top.saving - case["measured_saving"]))
+    assert fmean(errors) < 0.05
+
+
+@needs_shared
+def test_reference_launches_at_their_roof_are_promised_nothing():
+    for file, indices in truth("at_roof"):
+        for index in indices:
+            diagnosis = report(H200 / file)[index].diagnose()
+            assert diagnosis.at_roof
+            assert diagnosis.top is None
+
+
+@needs_shared
+@pytest.mark.parametrize("part", ["bound", "bank_conflicts"])
+def test_reference_verdicts(part):
+    for file, verdicts in truth(part):
+        assert {at: getattr(report(H200 / file)[int(at)].diagnose(), part) for at in verdicts} == verdicts
+
+
+@needs_shared
+def test_spills_come_first_in_the_cute_gemm():
+    for index in (0, 1, 3, 4, 5):
+        top = report(H200 / "cute_gemm.ncu-repz")[index].diagnose().findings[0]
+        assert top.cause == "local_memory"
+        assert "atom layout" in top.fix
+
+
+@needs_shared
+def test_every_reference_report_gets_a_verdict_that_fits_80_columns(cli):
+    for path in (*H200.glob("*.ncu-repz"), *(PUBLIC / "reports").iterdir()):
+        outcome = cli(path)
+        assert outcome.status == 0, path
+        assert max(map(len, outcome.out.splitlines())) <= 80, path

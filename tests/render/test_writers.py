@@ -1,0 +1,66 @@
+"""Text from a report stays text."""
+
+import csv
+import io
+
+from markdown_it import MarkdownIt
+from support import made_up
+
+from warpsight.diagnose import analyze
+from warpsight.model.labels import short_names
+from warpsight.render.document import Code, Column, Paragraph, Span, Style, Table
+from warpsight.render.markdown import to_markdown
+from warpsight.render.terminal import to_terminal
+from warpsight.wording import duration, percent, quantity
+
+HOSTILE = "<b>x</b> [a](b) *c* `d` | _e_ ![f](g)"
+
+
+def html_of(document):
+    return MarkdownIt("commonmark").enable("table").render(to_markdown(document))
+
+
+def test_markdown_has_no_markup_but_ours():
+    page = html_of(
+        [Paragraph(HOSTILE), Table([Column("a")], [[HOSTILE], [Span(HOSTILE, "code")]]), Code(["```", HOSTILE])]
+    )
+    assert not any(tag in page for tag in ("<b>", "<a ", "<em>", "<img"))
+    assert page.count("&lt;b&gt;x&lt;/b&gt; [a](b) *c* `d` | _e_ ![f](g)") == 4
+
+
+def test_the_terminal_gets_no_control_characters():
+    text = analyze([made_up({}, name="k\x1b[2J\x07\nname", nvtx=("\x9b31m",))]).render()
+    assert all(character.isprintable() or character == "\n" for character in text)
+
+
+def test_csv_cells_are_not_formulas():
+    rows = list(csv.DictReader(io.StringIO(analyze([made_up({}, name="=cmd()")]).render("csv"))))
+    assert rows[0]["name"] == "'=cmd()"
+
+
+def test_wrapping_loses_nothing():
+    words = "short " * 20 + "x" * 100
+    lines = to_terminal([Paragraph(words, "1.")], Style(40)).splitlines()
+    assert max(map(len, lines)) <= 40
+    assert "".join(lines).replace(" ", "") == "1." + words.replace(" ", "")
+
+
+def test_long_names_are_short_and_told_apart():
+    names = [
+        f"void at::native::apply<4, at::native::{op}Functor<float>, std::array<char*, {n}>>(int)"
+        for op in ("Add", "Mul")
+        for n in (2, 3)
+    ]
+    labels = short_names([made_up({}, name="apply", demangled=name) for name in names], 24)
+    assert list(labels.values()) == [
+        "apply<AddFunctor,2>",
+        "apply<AddFunctor,3>",
+        "apply<MulFunctor,2>",
+        "apply<MulFunctor,3>",
+    ]
+
+
+def test_numbers_read_well():
+    assert [duration(value) for value in (999.7, 1500, None)] == ["1 µs", "1.5 µs", "n/a"]
+    assert [percent(value) for value in (0, 0.0001, 0.004, 0.997)] == ["0%", "<0.1%", "0.4%", "99.7%"]
+    assert quantity(4.2e12, "byte/s") == "4.2 TB/s"
