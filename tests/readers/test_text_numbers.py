@@ -55,6 +55,9 @@ def test_a_number_survives_any_convention(hundredths, convention, exponent):
 @given(st.text("0123456789.,' e+-²٣", max_size=12), st.sampled_from(numbers.MARKS))
 def test_any_text_is_a_number_or_none(text, mark):
     assert isinstance(numbers.parse(text, mark), (int, float, type(None)))
+    readings = {one: numbers.parse(text, one) for one in numbers.MARKS if numbers.parse(text, one) is not None}
+    assert numbers.marks_allowing(text) == tuple(readings)
+    assert numbers.is_ambiguous(text) == (len(set(readings.values())) == 2)
 
 
 @seeded

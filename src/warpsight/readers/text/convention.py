@@ -46,7 +46,7 @@ class _Ballot:
             if len(marks) == 1:
                 self.votes[marks[0]] += 1
                 self._examples.setdefault(marks[0], text)
-            elif numbers.is_ambiguous(text):
+            elif marks and numbers.is_ambiguous(text):
                 self._ambiguous = self._ambiguous or text
                 if is_whole:
                     mark = "," if "." in text else "."

@@ -16,6 +16,7 @@ _VALUE = ["Section Name", "Metric Name", "Metric Unit", "Metric Value"]
 _RULE = ["Rule Name", "Rule Type", "Rule Description", "Estimated Speedup Type", "Estimated Speedup"]
 _ROW_START = r'"\d+","\d+","[^"]*","[^"]*","[^"]+",'
 _ASIDE_CELLS = 9
+_PROCESS_NAMES = ("process name", "host name")
 # The columns of rows that have lost their header, by the look of a row.
 _HEADLESS = (
     (rf'{_ROW_START}"\d+","\d+","\(', ["Context", "Stream", "Block Size", "Grid Size", "Device", "CC"]),
@@ -36,8 +37,10 @@ def read(table: Table, harvest: Harvest) -> None:
     layout = "csv-summary" if is_summary else "csv-details"
     value_key = "average" if is_summary else "metric value"
     identifying = [(at, key) for at, key in enumerate(keys) if is_identity(key)]
-    # A launch's ID and process name it; without them, all that is said about it does.
-    naming = [at for at, key in identifying if key in ("id", "process id") or "id" not in keys]
+    # A launch's ID and process name it; without an ID, its kernel, shape and device do.
+    naming = [
+        at for at, key in identifying if key in ("id", "process id") or ("id" not in keys and key not in _PROCESS_NAMES)
+    ]
     needed = max(keys.index("metric name"), keys.index(value_key), *naming) + 1
     launches: dict[tuple[str, ...], tuple[Draft, Row | None]] = {}
     damaged_before, drafts_before, sound = len(harvest.damaged_lines), len(harvest.drafts), 0

@@ -10,6 +10,7 @@ from warpsight.readers.text.drafts import Draft, Harvest
 from warpsight.readers.text.tables import Table, key_of, split_row
 
 _LAYOUT = "csv-source"
+_TITLE_LINES = 8
 _ADDRESS = re.compile(r"(?:0x)?([0-9a-fA-F]{1,16})")
 _SAMPLES = "smsp__pcsamp_sample_count"
 _ALL_SAMPLES = ("warp stall sampling (all samples)", "warp stall sampling (all cycles)", "sampling data (all)")
@@ -60,7 +61,8 @@ def read(table: Table, harvest: Harvest) -> None:
 def _draft(table: Table, harvest: Harvest) -> Draft:
     """The lines above the header name the kernel. With CUDA lines, a launch has one table for each of its files."""
     above = (
-        split_row(line, table.separator)[0] for line in table.text.lines[max(0, table.position - 2) : table.position]
+        split_row(line, table.separator)[0]
+        for line in table.text.lines[max(0, table.position - _TITLE_LINES) : table.position]
     )
     said = {key_of(cells[0]): cells[1] for cells in above if len(cells) > 1}
     name, file = said.get("kernel name") or said.get("function name", ""), said.get("file path")

@@ -11,6 +11,8 @@ _LONGEST = 400
 _MISSING = re.compile(r"[-+]?(?:nan(?:\(\w*\))?|inf(?:inity)?)|#?n/?a|-*|null|none|no data", re.IGNORECASE)
 # ncu prints some metrics with six decimals and a point, whatever the locale.
 _SIX_DECIMALS = re.compile(r"-?[0-9]+\.[0-9]{6}")
+_AMBIGUOUS = re.compile(r"[-+−]?[1-9][0-9]{0,2}[.,][0-9]{3}(?:[eE][-+]?[0-9]{1,3})?")
+_TWO_DECIMALS = re.compile(r"[0-9]{1,30}([.,])[0-9]{2}")
 
 
 def _grammar(mark: str) -> re.Pattern[str]:
@@ -29,15 +31,17 @@ def is_missing(text: str) -> bool:
     return _MISSING.fullmatch(text) is not None
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=16384)
 def marks_allowing(text: str) -> tuple[str, ...]:
     """The decimal marks under which `text` is a number: neither, one or both."""
+    if usual := _TWO_DECIMALS.fullmatch(text):
+        return (usual[1],)
     return tuple(mark for mark in MARKS if parse(text, mark) is not None)
 
 
 def is_ambiguous(text: str) -> bool:
     """Whether `text` is one number under one mark and another under the other, as `1,024` is."""
-    return len(marks_allowing(text)) == 2 and parse(text, ".") != parse(text, ",")
+    return _AMBIGUOUS.fullmatch(text) is not None
 
 
 def parse(text: str, mark: str, exponent: int = 0) -> int | float | None:

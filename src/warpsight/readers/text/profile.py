@@ -15,7 +15,7 @@ from warpsight.readers.text.drafts import Draft, Harvest, Row, line_numbers
 from warpsight.readers.text.kernel_names import function_name
 from warpsight.readers.text.layouts import gather
 from warpsight.readers.text.lines import read_text
-from warpsight.readers.text.readings import Readings, read_values
+from warpsight.readers.text.readings import Readings, read_launches
 from warpsight.wording import plural, ranges
 
 _NAMELESS = "unknown kernel"
@@ -30,7 +30,7 @@ def read_text_profile(storage: Storage, *, decimal: str | None, fragments: bool)
     harvest.drafts = [draft for draft in harvest.drafts if draft.rows or draft.by_address or draft.rules]
     if not harvest.drafts:
         raise _no_launches(harvest, empty)
-    readings = list(map(read_values, harvest.drafts, decimal_marks(harvest, decimal)))
+    readings = read_launches(harvest.drafts, decimal_marks(harvest, decimal))
     session = _session(harvest)
     announced = set(log.announced(text.messages))
     fallback = announced.pop() if len(announced) == 1 else _NAMELESS

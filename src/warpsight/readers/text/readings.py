@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -18,6 +19,7 @@ _SOMETIMES_TEXT = re.compile(r"(device|numa|nvlink|profiler)__|launch__(?!.*(siz
 # Codes and averages per instruction, whose sum means nothing; ncu gives the codes a total of 0.
 _CODES = ("memory_type", "memory_access_type", "memory_access_size_type")
 _PRE_VOLTA = ("Memory Frequency", "Memory Frequency (dram__frequency)", "dram__frequency", "gpu__time_duration")
+_MOST_PRE_VOLTA_ROWS = 500
 _SCHEDULERS_PER_SM = 4
 
 
@@ -58,34 +60,56 @@ def meaning_of(label: str, printed: str | None, section: str, group: str) -> Mea
     return Meaning(name, unit, exponent if fits else None, _ALWAYS_TEXT.match(name) is not None, may_be_text)
 
 
-def read_values(draft: Draft, mark: str | None) -> Readings:
-    """The metrics of a launch. Of a metric that is printed twice, the more exact copy counts."""
+class _Reading(NamedTuple):
+    metric: Metric
+    exponent: int
+    listed: str
+    is_unreadable: bool
+    is_unscaled: bool
+
+
+def read_launches(drafts: Sequence[Draft], marks: Sequence[str | None]) -> list[Readings]:
+    """The metrics of each launch. Most rows recur from launch to launch, and are read once."""
+    known: dict[str | None, dict[Row, _Reading]] = defaultdict(dict)
+    return [_read_launch(draft, mark, known[mark]) for draft, mark in zip(drafts, marks, strict=True)]
+
+
+def _read_row(row: Row, mark: str | None) -> _Reading:
+    meaning = meaning_of(row.label, row.unit, row.section, row.group)
+    exponent = meaning.exponent or 0
+    text, listed = cells.split(row.text)
+    value: Value = text or None if meaning.is_text else numbers.parse(text, mark or ".", exponent)
+    is_words = value is None and not numbers.is_missing(text)
+    metric = Metric(meaning.name, text if is_words and meaning.may_be_text else value, meaning.unit)
+    is_unscaled = bool(value) and meaning.exponent is None
+    return _Reading(metric, exponent, listed, is_words and not meaning.may_be_text, is_unscaled)
+
+
+def _read_launch(draft: Draft, mark: str | None, known: dict[Row, _Reading]) -> Readings:
+    """Of a metric that is printed twice, the more exact copy counts."""
     metrics: dict[str, Metric] = {}
     exponents: dict[str, int] = {}
     instances: dict[str, Instances] = {}
     items: dict[str, dict[SectionItem, None]] = defaultdict(dict)
     unreadable, unscaled = [], []
-    # For chips before Volta, ncu knows no units and so scales nothing.
-    is_unscaled = any(row.unit == "" and row.label in _PRE_VOLTA for row in draft.rows[:2000])
     for row in _with_spreads_named(draft.rows, mark):
-        meaning = meaning_of(row.label, row.unit, row.section, row.group)
-        name, exponent = meaning.name, meaning.exponent or 0
-        text, listed = cells.split(row.text)
-        value: Value = text or None if meaning.is_text else numbers.parse(text, mark or ".", exponent)
-        if value is None and not numbers.is_missing(text):
-            if meaning.may_be_text:
-                value = text
-            else:
-                unreadable.append(row)
-        elif value and meaning.exponent is None and not (is_unscaled and row.unit == ""):
+        if (reading := known.get(row)) is None:
+            reading = known[row] = _read_row(row, mark)
+        metric, exponent, listed, is_unreadable, is_unscaled = reading
+        name = metric.name
+        if is_unreadable:
+            unreadable.append(row)
+        elif is_unscaled and not (row.unit == "" and _is_pre_volta(draft)):
             unscaled.append(row)
-            value = None
-        if name not in metrics or (value is not None and (metrics[name].value is None or exponent < exponents[name])):
-            metrics[name], exponents[name] = Metric(name, value, meaning.unit), exponent
+            metric = metric._replace(value=None)
+        if name not in metrics or (
+            metric.value is not None and (metrics[name].value is None or exponent < exponents[name])
+        ):
+            metrics[name], exponents[name] = metric, exponent
         if listed and name not in instances and (found := cells.instances(listed, mark, exponent)):
             instances[name] = found
         if row.section:
-            items[row.section][SectionItem(labels.split_label(row.label)[0], name, row.group)] = None
+            items[row.section][_item(row.label, name, row.group)] = None
     for name, column in draft.by_address.items():
         metrics[name], instances[name] = _source_column(name, column, mark)
         unreadable += [Row(name, "", text) for text in column.values() if numbers.parse(text, mark or ".") is None]
@@ -101,6 +125,16 @@ def read_values(draft: Draft, mark: str | None) -> Readings:
         for title, rows in items.items()
     )
     return Readings(DictStore(metrics, instances), sections, unreadable, unscaled)
+
+
+@lru_cache(maxsize=4096)
+def _item(label: str, name: str, group: str) -> SectionItem:
+    return SectionItem(labels.split_label(label)[0], name, group)
+
+
+def _is_pre_volta(draft: Draft) -> bool:
+    """For those chips ncu knows no units, and so scales nothing."""
+    return any(row.unit == "" and row.label in _PRE_VOLTA for row in draft.rows[:_MOST_PRE_VOLTA_ROWS])
 
 
 def _source_column(name: str, column: dict[int, str], mark: str | None) -> tuple[Metric, Instances]:
