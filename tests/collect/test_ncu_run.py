@@ -6,10 +6,9 @@ import threading
 
 import pytest
 
-from warpsight import ProfilingError, UsageError
-from warpsight.api.profile import NcuOptions, ncu_run, profile_region
+from warpsight import NcuOptions, ProfilingError, UsageError, ncu_run, profile_region
 
-IMPORT = "from warpsight.api.profile import ncu_run, profile_region"
+IMPORT = "from warpsight import ncu_run, profile_region"
 # As a kernel compiler does, it holds a lock and reads its function's source.
 JIT = """
 import inspect, threading

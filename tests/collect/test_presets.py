@@ -1,14 +1,17 @@
+import dataclasses
+
 import pytest
-from support import DEMO, made_up, report
+from support import DATA, DEMO, made_up, report
 
 from warpsight import ProfilingError
 from warpsight.collect import presets
 from warpsight.collect.command import ncu_arguments
 from warpsight.collect.locate import find_ncu
 from warpsight.collect.options import NcuOptions
-from warpsight.diagnose import metrics_read
+from warpsight.diagnose import diagnose, metrics_read
 from warpsight.metrics import KEY_METRICS, resolve
 from warpsight.metrics import names as m
+from warpsight.model import DictStore
 
 ARBITRATION = "l1tex__data_bank_conflicts_type_arbitration.sum"
 
@@ -38,6 +41,31 @@ def test_diagnose_collects_what_the_rules_read(bench, cli):
     collected = made_up(dict.fromkeys(names, 1.0))
     counters = {name for name in metrics_read() if "." in name and name in demo}
     assert len(counters) > 50 and not {name for name in counters if resolve(collected, name) is None}
+
+
+def as_collected(record, flags):
+    """A launch of the full set, cut down to what these flags collect."""
+    sections = {"", *(value for flag, value in flags if flag == "--section")}
+    names = [*dict(flags)["--metrics"].split(",")]
+    names += [name for name in record.metrics.names() if presets._section(name) in sections]
+    metrics = {name: metric for name in names if (metric := resolve(record, name))}
+    instances = {name: found for name in names if (found := record.metrics.instances(name))}
+    return dataclasses.replace(record, metrics=DictStore(metrics, instances))
+
+
+@pytest.mark.parametrize("path", [DATA / "pairs.ncu-repz", DATA / "triton.ncu-repz"], ids=["pairs", "triton"])
+def test_diagnose_keeps_all_that_decides_a_verdict(path):
+    def verdict(record):
+        found = diagnose(record)
+        return found.bound, found.at_roof, found.bank_conflicts, [(one.cause, one.where) for one in found.findings]
+
+    records = [launch._record for launch in report(path)]
+    names = records[0].metrics.names()
+    counters = frozenset(name.partition(".")[0] for name in names if "." in name)
+    offer = presets.Offer(counters, frozenset(name for name in names if name.startswith("sass__")))
+    flags = presets.metric_flags(presets.wanted_by("diagnose", offer), offer)
+    assert len(as_collected(records[0], flags).metrics.names()) < len(names) / 3
+    assert [verdict(as_collected(record, flags)) for record in records] == list(map(verdict, records))
 
 
 def test_key_prints_the_eight_metrics(bench, cli):

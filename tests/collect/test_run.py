@@ -38,7 +38,7 @@ def test_filters_and_further_flags(bench, cli):
 
 def test_region_and_nvtx(bench, cli):
     program = bench.program("""
-        from warpsight.api.profile import profile_region
+        from warpsight import profile_region
         launch("naive")
         with profile_region("step"):
             launch("tiled")

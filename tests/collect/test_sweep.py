@@ -12,9 +12,7 @@ import time
 import pytest
 
 import warpsight
-from warpsight import ProfilingError, ReadError, UsageError
-from warpsight.api.profile import NcuOptions, profile_region
-from warpsight.api.sweep import load_sweep, sweep
+from warpsight import NcuOptions, ProfilingError, ReadError, UsageError, load_sweep, profile_region, sweep
 from warpsight.collect.sweep import places
 from warpsight.metrics import KEY_METRICS
 
@@ -112,7 +110,7 @@ def test_a_folder_grows_and_refuses_another_sweep(bench):
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
 def test_rows_are_saved_as_they_arrive_and_a_stopped_sweep_resumes(bench, number):
     program = bench.program("""
-        from warpsight.api.sweep import sweep
+        from warpsight import sweep
         def work(kernel):
             while kernel == "padded" and not os.path.exists("go"):
                 time.sleep(0.02)

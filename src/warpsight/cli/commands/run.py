@@ -46,7 +46,7 @@ def run(args: argparse.Namespace) -> int:
         for warning in report.warnings:
             tell(f"warning: {warning}")
         emit(report.metrics() if args.preset == "key" else report.diagnose(), args)
-        if args.preset == "timeline":
+        if args.preset == "timeline" and not args.quiet:
             tell(f"For the timeline: warpsight sm {shown_path(report.report_path)}")
     raise_failure(recording, quote=args.quiet)
     return 0
