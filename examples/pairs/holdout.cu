@@ -72,6 +72,14 @@ BODY gelu(const float* in, float* out, int rounds) {
 }
 PAIR(gelu, (const float* in, float* out, int rounds), in, out, rounds)
 
+// A modulus that is known at run time, against one that is known when compiling.
+BODY modulo(const float* in, float* out, unsigned size) {
+  unsigned x = in[THREAD] * 4096;
+  for (int k = 0; k < 64; k++) x = (x * x + k) % (SLOW ? size : 4096);
+  out[THREAD] = x;
+}
+PAIR(modulo, (const float* in, float* out, unsigned size), in, out, size)
+
 // Counters indexed by the data, against the same counts kept by comparison.
 BODY tally(const float* in, float* out, int n) {
   int counts[8] = {};
@@ -188,6 +196,7 @@ int main() {
   BOTH(stencil, dim3(4096 / 32, 4096 / 8), dim3(32, 8), in, out, n);
   BOTH(horner, N / 8 / 256, 256, in, out, 512);
   BOTH(gelu, N / 8 / 256, 256, in, out, 64);
+  BOTH(modulo, N / 8 / 256, 256, in, out, 4096);
   BOTH(tally, sms * 16, 256, in, out, N);
   BOTH(cases, N / 8 / 256, 256, in, out);
   squares_slow<<<24, 1024>>>((float4*)in, out, N / 128);

@@ -40,7 +40,7 @@ def _value(lookup: Lookup, name: str) -> float | None:
     if counts is None:
         return None
     pairs = zip(counts.ids, counts.values, strict=False)
-    return sum(n for at, n in pairs if str(at).partition(".")[0] == key and isinstance(n, (int, float)))
+    return sum(n for at, n in pairs if f"{at}.".startswith(f"{key}.") and isinstance(n, (int, float)))
 
 
 def changes(base: Lookup, other: Lookup) -> tuple[Change, ...]:

@@ -67,7 +67,7 @@ def _check(facts: Facts, read: Lookup) -> Suspect | None:
         cost,
         spreads=True,
         after=("local_memory",),
-        explains=("exposed_latency", "low_occupancy"),
+        explains=("exposed_latency",),
     )
 
 

@@ -74,7 +74,7 @@ def _check(facts: Facts, read: Lookup) -> Suspect | None:
         cost=waiting + (1 - waiting) * overhead,
         relief=relief,
         place=lambda: places.by_address(read, _LOCAL),
-        explains=("exposed_latency", "low_occupancy", "barrier_wait", "uncoalesced_access"),
+        explains=("exposed_latency", "low_occupancy", "barrier_wait"),
     )
 
 

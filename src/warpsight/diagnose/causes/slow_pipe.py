@@ -15,7 +15,8 @@ _DOUBLES = ("DFMA", "DADD", "DMUL", "DSETP")
 _CONVERSIONS = ("F2F", "I2F", "F2I", "FRND")
 _BUSY = 0.55
 # A special function comes with range checks and scaling, and an integer division with a long correction.
-_SPECIAL_LENGTH, _DIVISION_LENGTH = 4, 20
+_SPECIAL_LENGTH, _DIVISION_LENGTH, _REPEAT_LENGTH = 4, 20, 7
+_BY_MODIFIER = "sass__inst_executed_per_opcode_with_modifier_all"
 
 _DOUBLE_FIX = Fix(
     "If single precision will do, use it: write literals as 0.5f, and call expf, sqrtf and the like. "
@@ -80,11 +81,16 @@ def _doubles(facts: Facts, pipe: str, busy: float) -> str:
 
 
 def _integer_division(facts: Facts, read: Lookup) -> Suspect | None:
-    """There is no instruction for it. Each one converts to float, takes a reciprocal and converts back."""
+    """There is no instruction for it: each takes a reciprocal by way of floats, multiplies high, and corrects."""
     steps = [facts.mix.share(opcode) for opcode in ("I2F", "MUFU", "F2I")]
-    share = min(_DIVISION_LENGTH * min(steps), 0.85)
-    if share < 0.25 or max(steps) > 1.5 * min(steps) or facts.pressure(*PIPES) < _BUSY:
+    if not min(steps) or max(steps) > 1.5 * min(steps) or facts.pressure(*PIPES) < _BUSY:
         return None
+    # Where the divisor stays the same, the reciprocal is taken once and only the rest is repeated.
+    multiplies = _high_multiplies(read)
+    share = min(max(_DIVISION_LENGTH * min(steps), _REPEAT_LENGTH * multiplies / facts.mix.total), 0.85)
+    if share < 0.25:
+        return None
+    read.cite_instance(_BY_MODIFIER, "IMAD.HI", multiplies)
     facts.mix.cite(read, "I2F", "MUFU", "F2I")
     return Suspect(
         f"Integer division or modulo by a run-time value takes about {percent(share)} of the instructions.",
@@ -96,12 +102,18 @@ def _integer_division(facts: Facts, read: Lookup) -> Suspect | None:
     )
 
 
+def _high_multiplies(read: Lookup) -> float:
+    counts = read.instances(_BY_MODIFIER)
+    pairs = zip(counts.ids, counts.values, strict=False) if counts else ()
+    return sum(n for mnemonic, n in pairs if str(mnemonic).startswith("IMAD.HI") and isinstance(n, (int, float)))
+
+
 CAUSE = Cause(
     "slow_pipe",
     "Slow arithmetic pipe",
     "The kernel waits on a narrow pipe (FP64, conversions, special functions) while the FP32 pipe has room.",
     _DOUBLE_FIX.cuda,
     _check,
-    (places.EXECUTED,),
+    (places.EXECUTED, _BY_MODIFIER),
     ("SpeedOfLight", "InstructionStats"),
 )
