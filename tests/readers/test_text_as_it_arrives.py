@@ -65,7 +65,11 @@ def test_the_same_values_after(sample, read, values, name, journey):
 @pytest.mark.parametrize("name", ["details.txt", "summary_per_gpu_de.txt", "details_names_in.txt"])
 def test_a_paste_that_lost_its_spacing(sample, read, values, name, respace):
     def known(profile):
-        return [(kernel, {key: n for key, n in found.items() if "__" in key}) for kernel, found in values(profile)]
+        # Counters that are only quoted in a rule's message go with it when blank lines break it up.
+        return [
+            (kernel, {key: n for key, n in found.items() if "__" in key and "mem_shared" not in key})
+            for kernel, found in values(profile)
+        ]
 
     assert known(read(re.sub(*respace, sample(name)))) == known(read(sample(name)))
 

@@ -78,6 +78,12 @@ class Report:
 
         write_parquet(self.metrics(*patterns), path)
 
+    def visualize(self) -> None:
+        """Open the files in NVIDIA's GUI, `ncu-ui`, as Tilus's reports do."""
+        from warpsight.collect.viewer import open_in_gui
+
+        open_in_gui(self.files)
+
 
 def load(*paths: StrPath, decimal: str | None = None) -> Report:
     """Read ncu output of any kind: reports, CSV or console text, from files, folders or `-` (standard input).

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import io
 import os
 import sys
@@ -20,6 +21,8 @@ INTERRUPTED = 130
 
 
 def run() -> None:
+    # Start-up makes many objects and no garbage, and the last collection on the way out frees nothing of use.
+    gc.set_threshold(100_000)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace", encoding=None if stream.isatty() else "utf-8")
@@ -30,6 +33,7 @@ def run() -> None:
         # The reader, such as `head`, has seen enough. Python must not flush again on its way out.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         status = 0
+    gc.freeze()
     sys.exit(status)
 
 

@@ -19,6 +19,8 @@ IDEAL = "memory_l1_wavefronts_shared_ideal"
 _LINES = "memory_l1_tag_requests_global"
 ARBITRATION = "l1tex__data_bank_conflicts_type_arbitration.sum"
 _SPACE, _ACCESS, _SIZE = "memory_type", "memory_access_type", "memory_access_size_type"
+# Below 32 the size is a code: 2 and 8 were seen on unsigned accesses, and 4 and 16 are taken for the signed ones.
+_NARROW_BITS = {2: 8, 4: 8, 8: 16, 16: 16}
 # Older reports have only the second.
 _ASYNC_CONFLICTS = (
     f"{_CONFLICTS}_op_ldgsts.sum",
@@ -98,7 +100,7 @@ def read_sites(lookup: Lookup) -> list[Site] | None:
         needed = ideal.get(address)
         if isinstance(taken, (int, float)) and isinstance(needed, (int, float)) and taken > needed:
             size = sizes.get(address)
-            bits = int(size) if isinstance(size, (int, float)) and size else None
+            bits = _NARROW_BITS.get(int(size), int(size)) if isinstance(size, (int, float)) and size else None
             sites.append(Site(address, _kind(spaces.get(address), accesses.get(address)), bits, taken, needed))
     return sorted(sites, key=lambda site: (site.ideal - site.wavefronts, site.address)) or None
 

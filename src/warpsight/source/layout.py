@@ -13,7 +13,6 @@ from warpsight.source.counters import counters_of
 from warpsight.source.cubin import Cubin
 from warpsight.source.elf import Routine
 from warpsight.source.linetable import Frame
-from warpsight.source.updates import whole
 
 _DEEPEST_CALLS = 8
 
@@ -32,9 +31,7 @@ class Layout:
     """The functions of one launch's cubins whose addresses are known."""
 
     def __init__(self, launch: LaunchRecord) -> None:
-        self.cubins = [
-            _cubins.get(module.key, partial(Cubin, module)) for module in map(whole, launch.details.modules())
-        ]
+        self.cubins = [_cubins.get(module.key, partial(Cubin, module)) for module in launch.details.modules()]
         self.kernel: Function | None = None
         self._launch = launch
         self._callers: dict[int, int | None] = {}

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -57,7 +59,7 @@ class _Index:
         self._storage = storage
         self._found: list[_Found] = []
         self._strings: list[str] = []
-        self._sources: dict[tuple[int | None, int], Span] = {}
+        self._sources: dict[tuple[int | None, int], list[Span]] = {}
         self._name_ids: dict[bytes, tuple[int, ...]] = {}
         self._sessions = [message("Session")()]
         self._process = Process()
@@ -92,15 +94,20 @@ class _Index:
             if max(name_ids, default=-1) < len(self._strings)
         }
         stores = ((one, one.store(layouts[id(one.name_ids)])) for one in self._found if id(one.name_ids) in layouts)
-        return tuple(one.make(metrics=store, details=store, session=sessions[one.session]) for one, store in stores)
+        made = (one.make(metrics=store, details=store, session=sessions[one.session]) for one, store in stores)
+        return tuple(map(_in_blocks, made))
 
     def _add_source(self, span: Span) -> None:
-        """The reference is field 1, so it comes first and the cubin need not be read."""
+        """The reference is field 1, so it comes first and the cubin need not be read.
+
+        As more of a module's kernels are loaded, ncu adds records with the same reference and their addresses.
+        """
         start = self._storage.read(span.offset, 11)
         if start.startswith(b"\x08"):
             with suppress(ValueError):
                 reference = read_varint(start, 1)[0]
-                self._sources[self._process.pid, reference] = self._sources[None, reference] = span
+                records = self._sources[None, reference] = self._sources.setdefault((self._process.pid, reference), [])
+                records.append(span)
 
     def _add_result(self, kind: str, span: Span, head: Any) -> None:
         is_kernel = kind == "kernel"
@@ -128,6 +135,18 @@ class _Index:
             self._name_ids[packed_ids] = tuple(head.names.ids)
         store = partial(StoredResult, self._storage, kind, span, tuple(filter(None, sources)))
         self._found.append(_Found(make, self._name_ids[packed_ids], store, len(self._sessions) - 1))
+
+
+def _in_blocks(launch: LaunchRecord) -> LaunchRecord:
+    """Reports from before 2021 state the grid in threads. Only their count of blocks gives that away."""
+    grid, block, version = launch.grid, launch.block, launch.session.ncu_version
+    if not grid or not block or (version and version >= "2022") or not all(block):
+        return launch
+    blocks = grid[0] // block[0], grid[1] // block[1], grid[2] // block[2]
+    with suppress(ReadError):
+        if (counted := launch.metrics.get("launch__grid_size")) and counted.value == math.prod(blocks):
+            return replace(launch, grid=blocks)
+    return launch
 
 
 def _dim3(stored: Any) -> Dim3:

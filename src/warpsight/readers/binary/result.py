@@ -36,7 +36,7 @@ class StoredResult(MetricStore, Details):
     """Holds only its place in the file. The last few results used stay decoded."""
 
     def __init__(
-        self, storage: Storage, kind: str, span: Span, sources: tuple[Span, ...], positions: Mapping[str, int]
+        self, storage: Storage, kind: str, span: Span, sources: tuple[list[Span], ...], positions: Mapping[str, int]
     ) -> None:
         self._storage = storage
         self._kind = kind
@@ -83,13 +83,17 @@ class StoredResult(MetricStore, Details):
         return self._decode(decode_rules, _body(self).rules)
 
     def modules(self) -> tuple[Module, ...]:
-        return tuple(Module((self._storage, span), partial(self._module, span)) for span in self._sources)
+        return tuple(Module((self._storage, spans[0]), partial(self._module, spans)) for spans in self._sources)
 
     def sm_samples(self) -> tuple[SmSampleStream, ...]:
         return tuple(self._decode(_sample_stream, raw) for raw in _body(self).samples)
 
-    def _module(self, span: Span) -> ModuleContent:
-        return self._decode(_module_content, self._storage.read(*span))
+    def _module(self, spans: list[Span]) -> ModuleContent:
+        records = [self._decode(_module_content, self._storage.read(*span)) for span in spans]
+        return next((record for record in records if record.cubin), records[0])._replace(
+            files={path: content for record in records for path, content in record.files.items()},
+            functions={name: address for record in records for name, address in record.functions.items()},
+        )
 
     def _parse_body(self) -> Any:
         body = self._decode(message(f"{self._kind.title()}Body").FromString, self._storage.read(*self._span))

@@ -15,6 +15,7 @@ from warpsight.readers.text.drafts import Draft, Harvest, Row, line_numbers
 from warpsight.readers.text.kernel_names import function_name
 from warpsight.readers.text.layouts import gather
 from warpsight.readers.text.lines import read_text
+from warpsight.readers.text.quoted import with_quoted
 from warpsight.readers.text.readings import Readings, read_launches
 from warpsight.wording import plural, ranges
 
@@ -80,7 +81,7 @@ def _session(harvest: Harvest) -> Session:
 
 def _record(index: int, draft: Draft, reading: Readings, file: str, session: Session, fallback: str) -> LaunchRecord:
     printed = draft.printed_name or fallback
-    name, store = draft.name or function_name(printed), reading.store
+    name, store = draft.name or function_name(printed), with_quoted(reading.store, draft.rules)
     is_mangled = printed.startswith("_Z")
     return LaunchRecord(
         index=index,
