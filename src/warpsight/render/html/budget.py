@@ -5,6 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 _MB = 1_000_000
+_PACKED_CELL = 2.5
+"""About how many bytes a cell of a noisy timeline takes."""
+_MOST_CELLS = 400_000
 
 
 @dataclass
@@ -34,6 +37,11 @@ class Budget:
     source: Allowance
     timeline: Allowance
     in_notebook: bool = False
+
+    def cells(self, launches: int) -> int:
+        """How many cells each timeline may have, on a page of this many launches."""
+        sharers = max(min(launches, self.timeline.launches), 1)
+        return min(int(self.timeline.size / _PACKED_CELL / sharers), _MOST_CELLS)
 
     def left_out(self) -> dict[str, int]:
         """The number of launches that went without, by kind of detail."""

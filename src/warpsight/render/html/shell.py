@@ -52,7 +52,10 @@ def _file(page: Page, result: Result, in_notebook: bool) -> str:
 
 
 def _data(page: Page) -> dict[str, Any]:
-    views = [view._asdict() | {"tabs": [tab._asdict() for tab in view.tabs]} for view in page.views]
+    views = [
+        {"id": view.id, "title": view.title, "facts": view.facts, "tabs": [tab._asdict() for tab in view.tabs]}
+        for view in page.views
+    ]
     return {"views": views, "entries": [entry._asdict() for entry in page.entries]}
 
 

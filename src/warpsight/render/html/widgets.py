@@ -31,6 +31,8 @@ class View(NamedTuple):
     title: str
     facts: Sequence[Text]
     tabs: Sequence[Tab]
+    linkable: Sequence[str] = ()
+    """The tabs in which a link can find a line or a metric."""
 
 
 class Entry(NamedTuple):
@@ -104,6 +106,11 @@ def fields(rows: Iterable[tuple[str, Text]]) -> Widget:
     return node(kind="fields", rows=list(rows))
 
 
+def evidence(metrics: Iterable[tuple[Text, str]]) -> Widget:
+    """Names of metrics with their values."""
+    return node(kind="evidence", rows=list(metrics))
+
+
 def stats(figures: Iterable[tuple[str, Text]]) -> Widget:
     """A row of large figures, each under its label."""
     return node(kind="stats", rows=list(figures))
@@ -114,8 +121,14 @@ def card(title: Text, body: Iterable[Widget], *, aside: Text = "", wide: bool = 
 
 
 def grid(cards: Iterable[Widget]) -> Widget:
-    """Cards two abreast, where there is room."""
-    return node(kind="grid", body=list(cards))
+    """Cards two abreast, where there is room. One that would stand alone takes the whole row."""
+    body = list(cards)
+    alone = None
+    for at, one in enumerate([*body, {"wide": True}]):
+        if one.get("wide") and alone is not None:
+            body[alone] = body[alone] | {"wide": True}
+        alone = at if alone is None and not one.get("wide") else None
+    return node(kind="grid", body=body)
 
 
 def fold(title: Text, body: Iterable[Widget]) -> Widget:

@@ -12,8 +12,11 @@ drawers.code = ({ lines }) => h("pre", { tabindex: 0 }, lines.map((line) => [tex
 drawers.fields = ({ rows }) =>
   h("dl.fields", null, rows.map(([label, value]) => [h("dt", null, label), h("dd", null, text(value))]));
 
-drawers.stats = ({ rows }) =>
-  h("dl.stats", null, rows.map(([label, value]) => h("div", null, h("dt", null, label), h("dd", null, text(value)))));
+drawers.stats = ({ rows, small }) =>
+  h("dl.stats", { class: small ? "small" : null }, rows.map(([label, value]) => h("div", null, h("dt", null, label), h("dd", null, text(value)))));
+
+drawers.evidence = ({ rows }) =>
+  h("dl.evidence", null, rows.map(([name, value]) => h("div", null, h("dt", null, text(name)), h("dd", null, value))));
 
 drawers.card = ({ title, aside, body, wide }) =>
   h(
@@ -39,13 +42,11 @@ drawers.choice = ({ label, options, chosen }) => {
   return h("div.stack.choice", null, options.length > 1 && switcher(label, names, chosen, choose), content);
 };
 
-drawers.finding = ({ rank, title, place, figure, caption, share, body, evidence }) =>
+drawers.finding = ({ rank, title, place, figure, caption, share, body }) =>
   h(
     "section.card.finding",
     null,
     h("span.rank", null, rank),
     h("div.stack", null, h("h2", null, text(title), place && h("span.place", null, text(place))), draw(body)),
     h("div.worth", null, h("strong", null, figure), meter(share, "good"), h("span", null, caption)),
-    evidence && h("dl.evidence", { "aria-label": "Evidence" },
-      evidence.map(([name, value]) => h("div", null, h("dt", null, text(name)), h("dd", null, value)))),
   );

@@ -6,6 +6,8 @@ drawers.bars = ({ title, rows }) =>
       h("span.label", null, text(label)),
       marks.map(([share, figure, tone]) => [meter(share, tone), h("span.figure", null, text(figure))]))));
 
+drawers.meter = ({ share, tone }) => meter(share, tone);
+
 drawers.legend = ({ keys }) =>
   h("div.legend", null, keys.map(([tone, label]) => h("span", null, h("i", { class: tone }), label)));
 
@@ -42,9 +44,9 @@ drawers.plot = ({ label, x, y, lines, points, height }) =>
       ]),
       caption(px(0.5), height - 4, "middle", x.title),
       caption(0, 10, "start", y.title),
-      lines.map(({ through, tone, name, at, anchor }) => [
+      lines.map(({ through, tone, name }) => [
         svg("polyline", { class: tone, points: through.map(([a, b]) => `${px(a)},${py(b)}`).join(" ") }),
-        name && caption(px(at[0]) + (anchor === "end" ? -6 : 8), py(at[1]) - 7, anchor, name, "halo"),
+        name && caption(px(through.at(-1)[0]) - 4, py(through.at(-1)[1]) - 7, "end", name, "halo"),
       ]),
       points.map(({ at: [a, b], tone, name, lines: said }) => [
         svg("circle", { class: tone, cx: px(a), cy: py(b), r: 5.5, role: "img", ...explained(said) }),

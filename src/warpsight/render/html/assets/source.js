@@ -1,13 +1,15 @@
 // Source beside SASS. Choosing a row in one pane lights its partners in the other, and fills the inspector.
 
 const ROW_PX = 20;
+// Longer arrows would merge into a band, so they show only for the chosen row.
+const FAR_ROWS = 16;
 
 drawers.source = ({ lines, instructions, arcs, basis }) => {
   const inspector = h("div.inspector", { "aria-live": "polite" });
   const panes = { lines: listing("lines", lines, "Source"), instructions: listing("instructions", instructions, "SASS") };
   const curves = arcs.map(([waiter, producer], at) => {
     const [from, to, reach] = [(waiter + 0.5) * ROW_PX, (producer + 0.5) * ROW_PX, 3 + 3 * (at % 4)];
-    return svg("path", { d: `M19 ${from}H${reach}V${to}H19m-4 -3l4 3l-4 3` });
+    return svg("path", { class: Math.abs(waiter - producer) > FAR_ROWS ? "far" : null, d: `M19 ${from}H${reach}V${to}H19m-4 -3l4 3l-4 3` });
   });
   panes.instructions.element?.firstChild.append(svg("svg", { class: "arcs", width: 20, height: 1, "aria-hidden": "true" }, curves));
   let chosen = null;
@@ -33,7 +35,7 @@ drawers.source = ({ lines, instructions, arcs, basis }) => {
       while (rows[at]?.title !== undefined) at += step;
       if (rows[at]) choose(side, at);
     };
-    const attributes = { role: "listbox", "aria-label": label, tabindex: 0, class: label.toLowerCase() === "sass" ? "sass" : null };
+    const attributes = { role: "listbox", "aria-label": label, tabindex: 0, class: side === "instructions" ? "sass" : null };
     const element = rows.length ? h("div.pane", { ...attributes, onclick, onkeydown }, h("div.rows", null, elements)) : null;
     const hottest = rows.map((_, at) => at).filter((at) => rows[at].heat).sort((a, b) => rows[b].heat - rows[a].heat);
     return { rows, elements, element, hottest };

@@ -16,6 +16,7 @@ function compareKeys(a, b, direction) {
 drawers.table = ({ columns, rows, search }) => {
   const state = { words: [], column: null, direction: 0, shown: PAGE_ROWS };
   const classes = columns.map((column) => (column.right ? "right" : column.grows ? "grows" : null));
+  const tones = columns.map((column, at) => [classes[at], column.tone].join(" ").trim() || null);
   const body = h("tbody");
   const count = h("span.dim", { role: "status" });
   const more = h("button.button", { type: "button", onclick: () => update({ shown: state.shown + 5 * PAGE_ROWS }) });
@@ -25,7 +26,7 @@ drawers.table = ({ columns, rows, search }) => {
     const cells = row.map((cell, at) => {
       const content = text(contentOf(cell));
       const gauge = cell?.share !== undefined && h("span.gauged", null, meter(cell.share), h("span", null, content));
-      return h("td", { class: classes[at] }, gauge || content);
+      return h("td", { class: tones[at] }, gauge || content);
     });
     return h("tr", null, cells);
   }

@@ -27,7 +27,7 @@ const intervalAt = (edges, time) => (time < edges[0] ? -1 : Math.max(edges.findI
 
 drawers.timeline = ({ window: whole, maps, shadings, reasons, phases, series, by, show }) => {
   for (const level of maps.flatMap((map) => map.levels)) {
-    for (const name of ["issue", "warps", "stall", "samples"]) if (typeof level[name] === "string") level[name] = bytesOf(level[name]);
+    for (const name of ["issue", "warps", "stall"]) if (typeof level[name] === "string") level[name] = bytesOf(level[name]);
   }
   const tallest = Math.max(0, ...maps.map((map) => map.rows.length));
   const mapHeight = tallest && clamp(tallest, 240, 600);
@@ -143,7 +143,7 @@ drawers.timeline = ({ window: whole, maps, shadings, reasons, phases, series, by
         if (end - start > 14) write(label, (start + end) / 2, phaseTop + 9.5, "center", ink("ink"));
       }
     });
-    series.forEach(({ label, edges, heights, peak }, at) => {
+    series.forEach(({ label, edges, heights }, at) => {
       const [top, floor] = [stripsTop + at * SERIES_PX, stripsTop + (at + 1) * SERIES_PX - 6];
       write(label, left - 8, (top + floor) / 2, "right");
       fill(ink("sunken"), left, top, right, floor);
@@ -153,7 +153,6 @@ drawers.timeline = ({ window: whole, maps, shadings, reasons, phases, series, by
         fill(ink("blue-soft"), x0, y, x1, floor);
         fill(ink("blue"), x0, y, x1, Math.min(y + 1.5, floor));
       });
-      write(peak, right - 6, top + 9, "right", ink("ink"));
     });
   }
 
@@ -171,7 +170,6 @@ drawers.timeline = ({ window: whole, maps, shadings, reasons, phases, series, by
       lines.push(unknown[level.issue[at]] ?? `Issuing on ${level.issue[at]}% of cycles`);
       if (level.stall[at] < NO_WARP) lines.push(`Commonest state: ${reasons[level.stall[at]]}`);
       if (level.warps[at] < NO_WARP) lines.push(`Warps resident for ${level.warps[at]}% of the time`);
-      if (level.samples[at]) lines.push(`Samples: ${level.samples[at]}${level.samples[at] === 255 ? " or more" : ""}`);
       const [x0, x1] = [start, end].map((edge) => clamp(xOf(edge), GUTTER, GUTTER + plotWidth()));
       box = [x0, yOf(row), x1 - x0, yOf(row + 1) - yOf(row)];
     } else {

@@ -8,7 +8,17 @@ from warpsight.model import Result
 from warpsight.render.html.budget import Budget
 from warpsight.render.html.widgets import Page
 
-_BY_VIEW: dict[str, str] = {}
+_BY_VIEW = {
+    "analysis": "analysis",
+    "diagnosis": "analysis",
+    "comparison": "comparison",
+    "sm": "sm",
+    "bank_verdict": "bank_verdicts",
+    "bank_report": "bank_verdicts",
+    "bank_simulation": "bank_lanes",
+    "bank_patterns": "bank_lanes",
+    "sweep": "sweep",
+}
 
 
 def page_of(result: Result, budget: Budget) -> Page:

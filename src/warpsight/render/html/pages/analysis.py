@@ -1,0 +1,173 @@
+"""The page of `analyze`: what to fix first, where the time goes, and a view of every launch."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from warpsight.diagnose.results import Analysis, Diagnosis, Group
+from warpsight.model.labels import full_name, short_names
+from warpsight.render.html import widgets as w
+from warpsight.render.html.budget import Budget
+from warpsight.render.html.parts.launch import launch_view, subject, thinned
+from warpsight.render.html.parts.verdict import finding_card, pill, state
+from warpsight.wording import UNKNOWN, count, duration, percent, plural, shape
+
+_TOP_FINDINGS = 3
+_STRIP_PARTS = 24
+_TITLE_WIDTH = 72
+
+
+def page(result: Analysis | Diagnosis, budget: Budget) -> w.Page:
+    launches = result.launches if isinstance(result, Analysis) else (result,)
+    warnings = [w.callout(warning) for warning in result.warnings] if isinstance(result, Analysis) else []
+    title = subject((one.launch for one in launches), "Analysis")
+    if isinstance(result, Diagnosis) or len(launches) == 1:
+        one = launches[0]
+        name = short_names([one.launch], _TITLE_WIDTH)[full_name(one.launch)]
+        return w.Page(title, [launch_view(_id(0), one, name, budget, budget.cells(1), notices=warnings)])
+
+    groups = {position: group for group in result.groups for position in group.launches}
+    # Each kernel's typical launch comes before any repeat.
+    order = [group.typical for group in result.groups]
+    order += sorted(set(groups) - set(order), key=lambda at: (-(launches[at].duration_ns or 0), at))
+    cells = budget.cells(len(launches))
+    repeats = {at: _repeats(group, rank) for group in result.groups for rank, at in enumerate(group.launches)}
+    views = {at: launch_view(_id(at), launches[at], groups[at].label, budget, cells, extra=repeats[at]) for at in order}
+    body = [
+        w.paragraph(_headline(result), "lead"),
+        *warnings,
+        *_first_fixes(result, views),
+        w.card("Where the time goes", _time(result, groups)),
+        *thinned(budget, len(launches)),
+    ]
+    facts: list[w.Text] = [
+        f"{plural(sum(group.invocations for group in result.groups), 'launch')} of "
+        + plural(len(result.groups), "kernel"),
+        *([f"{duration(result.total_ns)} in all"] if result.total_ns else []),
+        *dict.fromkeys(name for one in launches if (name := one.launch.device.name)),
+    ]
+    entries = [
+        w.Entry(_id(group.typical), group.label, state(launches[group.typical]), duration(group.total_ns), group.share)
+        for group in result.groups
+    ]
+    overview = w.View("overview", "Overview", facts, [w.Tab("overview", "Overview", body)])
+    return w.Page(title, [overview, *views.values()], [w.Entry("overview", "Overview"), *entries])
+
+
+def _id(position: int) -> str:
+    return f"launch-{position}"
+
+
+def _repeats(group: Group, rank: int) -> list[w.Text]:
+    """Which of its kernel's launches this is, with links to the ones before and after."""
+    steps = (("‹ previous", rank - 1), ("next ›", rank + 1))
+    links = [w.span(name, go=w.route(_id(group.launches[to]))) for name, to in steps if 0 <= to < len(group.launches)]
+    return [f"run {rank + 1} of {len(group.launches)}", *links] if links else []
+
+
+def _headline(result: Analysis) -> w.Text:
+    if not result.groups:
+        return "There is no launch to judge."
+    first = result.groups[0]
+    one, name = result.launches[first.typical], w.span(first.label, go=w.route(_id(first.typical)))
+    if not first.savable_ns or not result.total_ns:
+        if any(one.top for one in result.launches):
+            return "There are faults to fix, but the report does not say what that would save."
+        if any(one.unknowns or one.bound == "unknown" for one in result.launches):
+            return "No cause shows in what was collected."
+        return "No launch has a fault worth fixing."
+    worth = f"{duration(first.savable_ns)}, {percent(first.savable_ns / result.total_ns)} of all the time"
+    if first.is_ceiling or not one.top:
+        return ["Look first at ", name, f": up to {worth}, could be saved. The report is too thin to name a cause."]
+    return ["Fix ", name, f" first: that should save {worth}."]
+
+
+def _first_fixes(result: Analysis, views: Mapping[int, w.View]) -> list[w.Widget]:
+    """The best finding of the kernels with most to gain, in brief."""
+    cards: list[w.Widget] = []
+    for group in result.groups:
+        one, view = result.launches[group.typical], views[group.typical]
+        if one.top and len(cards) < _TOP_FINDINGS:
+            card = finding_card(one, one.top, len(cards) + 1, view.linkable, view.id, brief=True)
+            cards.append(card | {"place": ["in ", w.span(group.label, go=w.route(view.id))]})
+    return cards
+
+
+def _time(result: Analysis, groups: Mapping[int, Group]) -> list[w.Widget]:
+    kernels = _kernels(result)
+    lists = [("Kernels", [kernels])]
+    if len(result.groups) < len(result.launches):
+        lists.append((f"All {len(result.launches):,} launches", [_launches(result, groups)]))
+    ceilings = any(group.is_ceiling and group.savable_ns for group in result.groups)
+    key = [w.note("≤ is the distance to the roof, where the report is too thin to name a cause.")] * ceilings
+    return [*_strip(result, ceilings), w.choice("List", lists), *key]
+
+
+def _strip(result: Analysis, ceilings: bool) -> list[w.Widget]:
+    timed = sorted((group for group in result.groups if group.share), key=lambda group: -(group.share or 0))
+    parts = [
+        w.node(
+            share=w.unit(group.share),
+            saved=w.unit((group.savable_ns or 0) / (group.total_ns or 1)),
+            label=group.label,
+            lines=[group.label, f"{duration(group.total_ns)}, {percent(group.share)} of the time", _to_save(group)],
+            go=w.route(_id(group.typical)),
+        )
+        for group in timed[:_STRIP_PARTS]
+    ]
+    if rest := timed[_STRIP_PARTS:]:
+        share, label = sum(group.share or 0 for group in rest), f"{len(rest)} more"
+        saved = sum(group.savable_ns or 0 for group in rest) / sum(group.total_ns or 0 for group in rest)
+        parts.append(w.node(share=w.unit(share), saved=w.unit(saved), label=label, lines=[label, percent(share)]))
+    key = w.legend(("soft", "time"), ("hot", "of which " + ("at most " * ceilings) + "this can be saved"))
+    return [w.node(kind="strip", parts=parts), key] if len(parts) > 1 else []
+
+
+def _savable(group: Group) -> str:
+    if not group.savable_ns:
+        return UNKNOWN if group.savable_ns is None else "–"
+    return "≤ " * group.is_ceiling + duration(group.savable_ns)
+
+
+def _to_save(group: Group) -> str:
+    return "No saving found" if group.savable_ns == 0 else f"To save: {_savable(group)}"
+
+
+def _columns(*middle: str) -> list[dict[str, Any]]:
+    numbers = (w.column(title, right=True) for title in middle)
+    return [w.column("#", right=True), w.column("Kernel", grows=True), *numbers, w.column("Verdict")]
+
+
+def _row(result: Analysis, position: int, label: str, middle: Sequence[Any]) -> list[Any]:
+    one = result.launches[position]
+    name = w.span(label, go=w.route(_id(position)))
+    return [w.cell(w.span(str(one.index), "dim"), one.index), name, *middle, pill(state(one))]
+
+
+def _kernels(result: Analysis) -> w.Widget:
+    def middle(group: Group) -> list[Any]:
+        return [
+            w.cell(count(group.invocations), group.invocations),
+            w.cell(duration(group.total_ns), group.total_ns),
+            w.cell(percent(group.share), group.share, group.share),
+            w.cell(_savable(group), group.savable_ns),
+        ]
+
+    rows = (_row(result, group.typical, group.label, middle(group)) for group in result.groups)
+    return w.table(_columns("Runs", "Time", "Share", "To save"), rows, "Filter by kernel or verdict")
+
+
+def _launches(result: Analysis, groups: Mapping[int, Group]) -> w.Widget:
+    def middle(one: Diagnosis) -> list[Any]:
+        launch, total = one.launch, result.total_ns
+        share = one.duration_ns * launch.invocations / total if one.duration_ns and total else None
+        shapes = (shape(sizes) if sizes else UNKNOWN for sizes in (launch.grid, launch.block))
+        return [
+            *shapes,
+            w.cell(duration(one.duration_ns), one.duration_ns),
+            w.cell(percent(share), w.unit(share), share),
+        ]
+
+    rows = (_row(result, at, groups[at].label, middle(one)) for at, one in enumerate(result.launches))
+    return w.table(_columns("Grid", "Block", "Time", "Share"), rows, "Filter by kernel or verdict")

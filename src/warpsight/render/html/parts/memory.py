@@ -1,0 +1,87 @@
+"""The memory path as a diagram: DRAM, L2, L1 and shared memory, and what flows between them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from warpsight.diagnose.bound import BUSY
+from warpsight.panels.memory import Access, Level, Link, Memory
+from warpsight.render.html import widgets as w
+from warpsight.wording import UNKNOWN, count, figure, percent, quantity
+
+_TITLES = {"L2": "L2 cache", "L1": "L1 cache", "Shared": "Shared memory"}
+_THIN = 0.01
+
+
+def memory_path(memory: Memory) -> list[w.Widget]:
+    if all(level.utilization.value is None and level.bandwidth.value is None for level in memory.levels):
+        return []
+    busiest = max(level.utilization.value or 0 for level in memory.levels)
+    most = max(link.bytes.value or 0 for link in memory.links)
+    flows = {(link.source, link.target): _flow(link, most) for link in memory.links}
+    wavefronts = memory.shared_wavefronts
+    shared = UNKNOWN if wavefronts.value is None else count(wavefronts.value)
+    links = {
+        "a": [flows["DRAM", "L2"], flows["L2", "DRAM"]],
+        "b": [flows["L2", "L1"], flows["L1", "L2"]],
+        "c": [_requests(memory)],
+        "d": [_both_ways(shared, "wavefronts", bool(wavefronts.value), wavefronts.metric)],
+    }
+    units = [_unit(level, memory, busiest) for level in memory.levels]
+    units.append({"area": "sm", "name": "Threads", "tone": "end", "rows": []})
+    diagram = w.node(kind="memory", units=units, links=list(links.items()))
+    return [diagram, _accesses(memory.accesses)] if memory.accesses else [diagram]
+
+
+def _unit(level: Level, memory: Memory, busiest: float) -> dict[str, Any]:
+    load = level.utilization.value
+    rows = [(one.label, quantity(one.value, one.unit)) for one in (level.bytes, level.bandwidth, level.hit_rate) if one]
+    if level.name == "Shared":
+        rows = [(label, f"≤ {value}" if level.bytes.value else value) for label, value in rows]
+        rows.append(("Excess wavefronts", quantity(memory.excess_wavefronts.value)))
+    return w.node(
+        area=level.name.lower(),
+        name=_TITLES.get(level.name, level.name),
+        load=percent(None if load is None else load / 100),
+        share=w.unit(None if load is None else load / 100),
+        tone="hot" if load == busiest >= 100 * BUSY else "",
+        rows=rows,
+        hint=level.utilization.metric,
+    )
+
+
+def _flow(link: Link, most: float) -> dict[str, Any]:
+    inward = (link.source, link.target) in (("DRAM", "L2"), ("L2", "L1"))
+    return w.node(
+        toward="right" if inward else "left",
+        weight=w.unit(max(link.bytes.value / most, _THIN)) if link.bytes.value else None,
+        amount=f"{quantity(link.bytes.value, 'byte')} {'read' if inward else 'written'}",
+        rate=quantity(link.bandwidth.value, "byte/s"),
+        hint=link.bytes.metric,
+    )
+
+
+def _requests(memory: Memory) -> dict[str, Any]:
+    total = sum(one.requests.value or 0 for one in memory.accesses)
+    known = total or "MemoryWorkloadAnalysis_Tables" not in memory.missing
+    return _both_ways(count(total) if known else UNKNOWN, "requests", bool(total), "l1tex__t_requests_pipe_*.sum")
+
+
+def _both_ways(amount: str, noun: str, used: bool, metric: str) -> dict[str, Any]:
+    """Requests and wavefronts are not bytes, so their arrows have no width to compare."""
+    return w.node(toward="both", weight=_THIN if used else None, amount=amount, rate=noun, hint=metric)
+
+
+def _accesses(accesses: Sequence[Access]) -> w.Widget:
+    titles = ("Requests", "Sectors", "Sectors a request", "L1 hit rate")
+    rows = [
+        [
+            one.name,
+            *(w.cell(quantity(reading.value), reading.value) for reading in (one.requests, one.sectors)),
+            w.cell(figure(ratio) if (ratio := one.sectors_per_request) is not None else UNKNOWN, ratio),
+            w.cell(quantity(one.hit_rate.value, "%"), one.hit_rate.value),
+        ]
+        for one in accesses
+    ]
+    return w.table([w.column("Access"), *(w.column(title, right=True) for title in titles)], rows)

@@ -1,0 +1,96 @@
+"""Every metric of a launch, or of two side by side, and what NVIDIA's rules said."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from warpsight.model import Evidence, LaunchRecord, Metric, Value
+from warpsight.render.html import widgets as w
+from warpsight.render.html.parts.blocks import plain_text
+from warpsight.render.readings import reading
+from warpsight.wording import UNKNOWN, figure, percent
+
+_SEARCH = "Search by metric name or by ncu's label"
+_LONGEST_VALUE = 60
+
+
+def metric_table(launch: LaunchRecord, cited: Iterable[Evidence] = ()) -> list[w.Widget]:
+    """`cited` adds the values that findings derived, so that every link to evidence finds its row."""
+    labels = _labels(launch)
+    rows = [
+        [name, labels.get(name, ""), _shown(metric), _exact(metric.value), metric.unit]
+        for name, metric in sorted(_metrics(launch, cited).items())
+    ]
+    columns = [
+        w.column("Metric", grows=True) | {"tone": "code"},
+        w.column("ncu's label", grows=True) | {"tone": "dim"},
+        w.column("Value", right=True),
+        w.column("Exact", right=True, hint="In base units") | {"tone": "dim"},
+        w.column("Unit") | {"tone": "dim"},
+    ]
+    return [w.card("", [w.table(columns, rows, _SEARCH)])]
+
+
+def difference_table(
+    before: LaunchRecord, after: LaunchRecord, cited: tuple[Iterable[Evidence], Iterable[Evidence]]
+) -> list[w.Widget]:
+    old, new, labels = _metrics(before, cited[0]), _metrics(after, cited[1]), _labels(before) | _labels(after)
+    rows = []
+    for name in sorted(old | new):
+        sides = [side.get(name) or Metric(name, None, "") for side in (old, new)]
+        rows.append([name, labels.get(name, ""), *map(_shown, sides), change(sides[0].value, sides[1].value)])
+    columns = [
+        w.column("Metric", grows=True) | {"tone": "code"},
+        w.column("ncu's label", grows=True) | {"tone": "dim"},
+        *(w.column(title, right=True) for title in ("Before", "After", "Change")),
+    ]
+    return [w.card("", [w.table(columns, rows, _SEARCH)])]
+
+
+def change(before: Value, after: Value) -> dict[str, Any]:
+    """A cell with the relative difference."""
+    if before is None or after is None:
+        return w.cell(w.span(UNKNOWN, "dim"), None)
+    if before == after:
+        return w.cell(w.span("same", "dim"), 1)
+    if isinstance(before, str) or isinstance(after, str) or not before:
+        return w.cell("differs" if before else "from 0", None)
+    ratio = after / before
+    if ratio >= 2 or 0 < ratio <= 0.1:
+        return w.cell(f"×{figure(ratio)}" if ratio > 1 else f"÷{figure(1 / ratio)}", round(ratio, 6))
+    return w.cell(f"{'+' if ratio > 1 else '−'}{percent(abs(ratio - 1))}", round(ratio, 6))
+
+
+def rule_results(launch: LaunchRecord) -> list[w.Widget]:
+    said = []
+    for rule in launch.details.rules():
+        scope = "of the launch" if rule.speedup_type == "global" else "of one unit"
+        estimate = f" (NVIDIA's estimate: {percent(rule.speedup / 100)} {scope})" if rule.speedup else ""
+        title = [w.span(rule.title or rule.identifier, "strong"), w.span(estimate, "dim")]
+        said.append(w.paragraph([*title, ". ", rule.message]))
+    return [w.card("", [w.fold(f"What NVIDIA's rules said ({len(said)})", said)])] if said else []
+
+
+def _metrics(launch: LaunchRecord, cited: Iterable[Evidence]) -> dict[str, Metric]:
+    recorded = {name: metric for name in launch.metrics.names() if (metric := launch.metrics.get(name))}
+    return {one.metric: Metric(*one) for one in cited} | recorded
+
+
+def _labels(launch: LaunchRecord) -> dict[str, str]:
+    """A label in a section's header stands alone; one in a table or chart may lean on that one's title."""
+    items = (item for section in launch.details.sections() for item in section.items)
+    return {item.metric: item.label for item in sorted(items, key=lambda item: not item.group)}
+
+
+def _shown(metric: Metric) -> dict[str, Any]:
+    value = metric.value
+    if isinstance(value, str):
+        cut = len(value) > _LONGEST_VALUE
+        return w.cell(w.span(value[: _LONGEST_VALUE // 2] + "…", hint=value) if cut else value, None)
+    key = None if value is None else float(f"{value:.6g}")
+    return w.cell(plain_text(reading(value, metric.unit, terse=True)), key)
+
+
+def _exact(value: Value) -> str:
+    return f"{value:.10g}" if isinstance(value, float) else str(value) if isinstance(value, int) else ""
