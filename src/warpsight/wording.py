@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Iterable, Sequence
 
 UNKNOWN = "n/a"
@@ -93,3 +94,24 @@ def ranges(numbers: Iterable[int], most: int = 8) -> str:
 def shape(sizes: Sequence[int]) -> str:
     """`16×8`: a grid or block without its trailing ones."""
     return "×".join(str(size) for at, size in enumerate(sizes) if at == 0 or max(sizes[at:]) > 1)
+
+
+def shortened(text: str, width: int) -> str:
+    """Generated names differ at both ends, so the middle goes."""
+    if len(text) <= width:
+        return text
+    tail = (width - 1) // 3
+    return f"{text[: width - 1 - tail]}…{text[len(text) - tail :]}"
+
+
+def command_lines(command: str, width: int) -> list[str]:
+    """A shell command, continued over lines where it must be."""
+    lines = [""]
+    for part in re.split(r" (?=-)", command):
+        for word in [part] if len(part) + 4 <= width else part.split(" "):
+            if lines[-1] and len(lines[-1]) + len(word) + 3 > width:
+                lines[-1] += " \\"
+                lines.append("  " + word)
+            else:
+                lines[-1] = f"{lines[-1]} {word}" if lines[-1] else word
+    return lines

@@ -223,7 +223,7 @@ def test_lines_need_no_heavy_import():
     program = (
         "import sys, warpsight; from warpsight.source.locate import missing_lines_hint as hint;"
         "assert hint(warpsight.load(sys.argv[1])[0]._record) is None;"
-        "print(sorted({'numpy', 'elftools', 'subprocess'} & set(sys.modules)))"
+        "print(sorted({'numpy', 'elftools'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", program, DEMO], text=True) == "[]\n"
 

@@ -16,13 +16,13 @@ from warpsight.diagnose.levers import levers_of
 from warpsight.diagnose.results import Diagnosis, Finding, Unknown
 from warpsight.diagnose.savings import headroom
 from warpsight.model import LaunchRecord
+from warpsight.model.selection import kernel_flags
 from warpsight.source.locate import missing_lines_hint
 from warpsight.wording import count
 
 if TYPE_CHECKING:
     from warpsight.diagnose.expectation import Expectation
 
-_LONGEST_NAME = 56
 _PLACELESS = ("small_grid", "load_imbalance", "low_occupancy")
 
 
@@ -87,12 +87,11 @@ def _notes(known: Facts, findings: tuple[Finding, ...]) -> Iterator[str]:
 
 def _command(known: Facts, unknowns: tuple[Unknown, ...]) -> str:
     """A second run must stand alone, so it collects all that the rules read, not just what is missing."""
-    launch = known.launch
     wanted = ["--set", "full"]
     # With the source counters in hand the set was already full, and this version of ncu leaves the rest out of it.
     if known.stalls and known.mix.total and known.has_speed_of_light:
         missing = dict.fromkeys(name for unknown in unknowns for name in unknown.missing if "." in name)
         wanted += ["--metrics", ",".join(missing)] if missing else []
-    name = launch.name if len(launch.name) <= _LONGEST_NAME else f"regex:{launch.name[:_LONGEST_NAME]}"
-    kernel = ["-k", name, "-c", "1"] if known.is_kernel and launch.name.isidentifier() else []
-    return shlex.join(["ncu", *wanted, "--import-source", "yes", *kernel, "-o", "full", "YOUR_PROGRAM"])
+    return shlex.join(
+        ["ncu", *wanted, "--import-source", "yes", *kernel_flags(known.launch), "-o", "full", "YOUR_PROGRAM"]
+    )

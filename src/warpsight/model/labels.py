@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
 from warpsight.model.profile import LaunchRecord
+from warpsight.wording import shortened
 
 _WORD = re.compile(r"[A-Za-z_]\w*|\d+")
 # Words of a signature that say nothing about what the kernel does.
@@ -25,13 +26,13 @@ def short_names(launches: Iterable[LaunchRecord], width: int = 48) -> dict[str, 
     for name, members in families.items():
         for member, detail in zip(members, _distinctions(name, list(members)), strict=True):
             room = max(width // 3, width - len(detail) - 2)
-            labels[member] = f"{_cut(name, room)}<{detail}>" if detail else name
-    fitted = {member: _cut(label, width) for member, label in labels.items()}
+            labels[member] = f"{shortened(name, room)}<{detail}>" if detail else name
+    fitted = {member: shortened(label, width) for member, label in labels.items()}
     repeats, seen = Counter(fitted.values()), Counter[str]()
     for member, label in fitted.items():
         if repeats[label] > 1:
             seen[label] += 1
-            fitted[member] = f"{_cut(labels[member], width - len(str(seen[label])) - 2)} #{seen[label]}"
+            fitted[member] = f"{shortened(labels[member], width - len(str(seen[label])) - 2)} #{seen[label]}"
     return fitted
 
 
@@ -58,11 +59,3 @@ def _distinctions(name: str, members: Sequence[str]) -> list[str]:
                 rivals = [rival for rival in rivals if word in rival]
         distinctions.append(",".join(chosen))
     return distinctions
-
-
-def _cut(text: str, width: int) -> str:
-    """Generated names differ at both ends, so the middle goes."""
-    if len(text) <= width:
-        return text
-    tail = (width - 1) // 3
-    return f"{text[: width - 1 - tail]}…{text[len(text) - tail :]}"

@@ -9,6 +9,8 @@ from warpsight.errors import UsageError
 from warpsight.model.profile import LaunchRecord
 from warpsight.wording import ranges
 
+_LONGEST_NAME = 56
+
 
 def select(
     launches: Sequence[LaunchRecord], indices: Sequence[int] = (), kernel: str | None = None, nvtx: str | None = None
@@ -25,6 +27,18 @@ def select(
     if nvtx is not None:
         chosen = _matching(chosen, nvtx.removesuffix("/"), "NVTX range", _nvtx_names)
     return chosen
+
+
+def kernel_flags(launch: LaunchRecord) -> list[str]:
+    """The ncu flags that profile one launch of this kernel again; none where its name would not serve."""
+    if launch.kind != "kernel" or not launch.name.isidentifier():
+        return []
+    return [
+        "-k",
+        launch.name if len(launch.name) <= _LONGEST_NAME else f"regex:{launch.name[:_LONGEST_NAME]}",
+        "-c",
+        "1",
+    ]
 
 
 def name_matcher(pattern: str) -> Callable[[str], object]:

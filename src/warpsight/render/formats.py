@@ -9,11 +9,9 @@ from warpsight.errors import UsageError
 from warpsight.model import Result
 from warpsight.render.document import Document, Style
 
-FORMATS = ("text", "markdown", "json", "csv", "html")
-
 
 def render(result: Result, format: str = "text", style: Style | None = None) -> str:
-    """`result` in one of FORMATS, or as `notebook`: HTML to embed in another page."""
+    """`result` as text, markdown, json, csv or html, or as `notebook`: HTML to embed in another page."""
     style = style or Style()
     if format == "text":
         from warpsight.render.terminal import to_terminal

@@ -15,6 +15,7 @@ from warpsight.errors import WarpsightError
 from warpsight.metrics import Lookup
 from warpsight.metrics.names import DURATION
 from warpsight.model import LaunchRecord, Location
+from warpsight.model.selection import kernel_flags
 from warpsight.source import conflicts_counters as counters
 from warpsight.source import conflicts_sentences as sentences
 from warpsight.source.conflicts_counters import CP_ASYNC, METRICS, Hardware, Site
@@ -211,5 +212,5 @@ def _sass(launch: LaunchRecord) -> dict[int, str]:
 
 
 def _command(launch: LaunchRecord) -> str:
-    kernel = f" -k {shlex.quote(launch.name)}" if launch.kind == "kernel" and launch.name.isidentifier() else ""
-    return f"ncu --section SourceCounters --section MemoryWorkloadAnalysis_Tables{kernel} -c 1 -o banks YOUR_PROGRAM"
+    sections = ["--section", "SourceCounters", "--section", "MemoryWorkloadAnalysis_Tables"]
+    return shlex.join(["ncu", *sections, *(kernel_flags(launch) or ["-c", "1"]), "-o", "banks", "YOUR_PROGRAM"])

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from warpsight.render.document import Column, Document, Gap, Heading, Inline, Paragraph, Span, Style, Table
 from warpsight.render.views import bank_verdict
-from warpsight.wording import UNKNOWN, count, duration, listing, percent, plural
+from warpsight.wording import UNKNOWN, count, duration, listing, percent, plural, shortened
 
 if TYPE_CHECKING:
     from warpsight.source.conflicts import BankReport, BankVerdict
@@ -67,7 +67,7 @@ def _table(launches: Sequence[BankVerdict], labels: Sequence[str], style: Style)
         Column("Fix first", elastic=True),
     ]
     room = _NAME_WIDTH + (style.width - 80) // 2 - 6 * (len(rows) < len(launches))
-    blocks: Document = [Table(columns, [_row(bank_verdict.cut(label, max(room, 10)), group) for label, group in shown])]
+    blocks: Document = [Table(columns, [_row(shortened(label, max(room, 10)), group) for label, group in shown])]
     if len(shown) < len(rows):
         blocks.append(
             Paragraph(

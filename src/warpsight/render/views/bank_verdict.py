@@ -22,7 +22,7 @@ from warpsight.render.document import (
     Table,
 )
 from warpsight.source.conflicts_sentences import ways
-from warpsight.wording import duration, percent, plural, quantity
+from warpsight.wording import command_lines, duration, percent, plural, quantity, shortened
 
 if TYPE_CHECKING:
     from warpsight.source.conflicts import BankVerdict, ConflictSite
@@ -61,7 +61,9 @@ def details(result: BankVerdict, style: Style) -> Document:
     """The verdict and what follows from it, without the evidence."""
     took = f", {duration(result.duration_ns)}" if result.duration_ns is not None else ""
     blocks: Document = [
-        Heading(f"Launch {result.index}: {result.name if style.verbose else cut(result.name, style.width - 24)}{took}"),
+        Heading(
+            f"Launch {result.index}: {result.name if style.verbose else shortened(result.name, style.width - 24)}{took}"
+        ),
         Paragraph([Span(f"{_TITLES[result.verdict]}.", tone(result)), " ", result.summary]),
     ]
     if result.instructions:
@@ -94,15 +96,9 @@ def details(result: BankVerdict, style: Style) -> Document:
         blocks += [
             Gap(),
             Paragraph(lead),
-            Code([Span(line, "code") for line in _folded(result.command, style.width - 4)], 2),
+            Code([Span(line, "code") for line in command_lines(result.command, style.width - 2)], 2),
         ]
     return blocks
-
-
-def cut(text: str, width: int) -> str:
-    """Generated names differ at both ends, so the middle goes."""
-    tail = (width - 1) // 3
-    return text if len(text) <= width else f"{text[: width - 1 - tail]}…{text[-tail:]}"
 
 
 def _remedy(result: BankVerdict) -> str:
@@ -156,7 +152,10 @@ def _instructions(result: BankVerdict, style: Style) -> Document:
             Gap(),
             Code(
                 [
-                    [Span(f"{one.line:>{room}} │ ", "dim"), Span(cut(one.text or "", style.width - room - 5), "code")]
+                    [
+                        Span(f"{one.line:>{room}} │ ", "dim"),
+                        Span(shortened(one.text or "", style.width - room - 5), "code"),
+                    ]
                     for one in quoted
                 ],
                 2,
@@ -175,14 +174,3 @@ def _row(sites: Sequence[ConflictSite]) -> list[Inline]:
         place(first.location) if first.location else f"{first.address:#x}",
         [Span(what, "code" if first.sass else ""), Span(copies, "dim")],
     ]
-
-
-def _folded(command: str, width: int) -> list[str]:
-    """Broken before an option, with a shell's continuation marks."""
-    lines: list[str] = []
-    for part in re.split(r" (?=-)", command):
-        if lines and len(lines[-1]) + len(part) < width:
-            lines[-1] += f" {part}"
-        else:
-            lines.append(f"    {part}" if lines else part)
-    return [f"{line} \\" for line in lines[:-1]] + lines[-1:]

@@ -10,7 +10,7 @@ from warpsight.diagnose.results import Diagnosis, Finding, Prediction, Roofline
 from warpsight.model import Evidence, Location, Value
 from warpsight.model.labels import full_name, short_names
 from warpsight.render.document import Block, Code, Document, Fields, Gap, Heading, Inline, Paragraph, Span, Style
-from warpsight.wording import count, duration, figure, listing, percent, quantity, shape
+from warpsight.wording import command_lines, count, duration, figure, listing, percent, quantity, shape
 
 _FULL_FINDINGS = 2
 _SHOWN_EVIDENCE = 4
@@ -81,19 +81,6 @@ def doubts(result: Diagnosis, style: Style) -> Iterator[Block]:
                 yield Fields([(one.title, Span(", ".join(one.missing), "code")) for one in result.unknowns], 2)
         yield Paragraph("To settle it, run:")
         yield Code(command_lines(result.next_command, style.width - 2), 2)
-
-
-def command_lines(command: str, width: int) -> list[str]:
-    """A shell command, continued over lines where it must be."""
-    lines = [""]
-    for part in re.split(r" (?=-)", command):
-        for word in [part] if len(part) + 4 <= width else part.split(" "):
-            if lines[-1] and len(lines[-1]) + len(word) + 3 > width:
-                lines[-1] += " \\"
-                lines.append("  " + word)
-            else:
-                lines[-1] = f"{lines[-1]} {word}" if lines[-1] else word
-    return lines
 
 
 def worth(result: Diagnosis, finding: Finding) -> str:
