@@ -18,11 +18,11 @@ class Allowance:
     size: float
     refused: int = 0
 
-    def ask(self) -> bool:
-        """Whether one more launch may have it."""
+    def ask(self, is_launch: bool = True) -> bool:
+        """Whether one more launch, or pair of them, may have it."""
         granted = self.launches > 0 and self.size > 0
         self.launches -= granted
-        self.refused += not granted
+        self.refused += is_launch and not granted
         return granted
 
     def spend(self, packed: str) -> str:
@@ -55,7 +55,7 @@ class Budget:
 
 
 def for_file() -> Budget:
-    return Budget(Allowance(200, 0.8 * _MB), Allowance(200, 1.1 * _MB), Allowance(24, _MB), Allowance(24, 1.5 * _MB))
+    return Budget(Allowance(200, 0.8 * _MB), Allowance(200, 1.5 * _MB), Allowance(24, _MB), Allowance(24, 1.5 * _MB))
 
 
 def for_notebook() -> Budget:

@@ -37,6 +37,8 @@ drawers.table = ({ columns, rows, search }) => {
     if (state.words.length) {
       haystacks ??= rows.map((row) => row.map((cell) => plainText(contentOf(cell))).join(" ").toLowerCase());
       kept = rows.filter((_, at) => state.words.every((word) => haystacks[at].includes(word)));
+      const isExact = (row) => plainText(contentOf(row[0])).toLowerCase() === state.words[0];
+      kept.sort((a, b) => isExact(b) - isExact(a));
     }
     if (state.direction) {
       const keyed = kept.map((row) => [keyOf(row[state.column]), row]);
@@ -44,7 +46,7 @@ drawers.table = ({ columns, rows, search }) => {
     }
     body.replaceChildren(...kept.slice(0, state.shown).map(drawRow));
     const total = rows.length.toLocaleString("en");
-    count.textContent = state.words.length ? `${kept.length.toLocaleString("en")} of ${total}` : `${total} rows`;
+    count.textContent = state.words.length ? `${kept.length.toLocaleString("en")} of ${total}` : `${total} ${rows.length === 1 ? "row" : "rows"}`;
     more.hidden = kept.length <= state.shown;
     more.textContent = `Show more (${(kept.length - state.shown).toLocaleString("en")} left)`;
     heads.forEach((head, at) => {

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,11 +10,12 @@ from warpsight.diagnose.results import Analysis, Diagnosis, Group
 from warpsight.model.labels import full_name, short_names
 from warpsight.render.html import widgets as w
 from warpsight.render.html.budget import Budget
+from warpsight.render.html.parts.blocks import STYLE
 from warpsight.render.html.parts.launch import launch_view, subject, thinned
 from warpsight.render.html.parts.verdict import finding_card, pill, state
-from warpsight.wording import UNKNOWN, count, duration, percent, plural, shape
+from warpsight.wording import UNKNOWN, command_lines, count, duration, percent, plural, shape
 
-_TOP_FINDINGS = 3
+_TOP_FINDINGS = _TOP_CAUTIONS = 3
 _STRIP_PARTS = 24
 _TITLE_WIDTH = 72
 
@@ -22,30 +24,30 @@ def page(result: Analysis | Diagnosis, budget: Budget) -> w.Page:
     launches = result.launches if isinstance(result, Analysis) else (result,)
     warnings = [w.callout(warning) for warning in result.warnings] if isinstance(result, Analysis) else []
     title = subject((one.launch for one in launches), "Analysis")
+    short = short_names((one.launch for one in launches), _TITLE_WIDTH)
+    names = [short[full_name(one.launch)] for one in launches]
     if isinstance(result, Diagnosis) or len(launches) == 1:
-        one = launches[0]
-        name = short_names([one.launch], _TITLE_WIDTH)[full_name(one.launch)]
-        return w.Page(title, [launch_view(_id(0), one, name, budget, budget.cells(1), notices=warnings)])
+        return w.Page(title, [launch_view(_id(0), launches[0], names[0], budget, budget.cells(1), notices=warnings)])
 
-    groups = {position: group for group in result.groups for position in group.launches}
     # Each kernel's typical launch comes before any repeat.
     order = [group.typical for group in result.groups]
-    order += sorted(set(groups) - set(order), key=lambda at: (-(launches[at].duration_ns or 0), at))
+    order += sorted(set(range(len(launches))) - set(order), key=lambda at: (-(launches[at].duration_ns or 0), at))
     cells = budget.cells(len(launches))
     repeats = {at: _repeats(group, rank) for group in result.groups for rank, at in enumerate(group.launches)}
-    views = {at: launch_view(_id(at), launches[at], groups[at].label, budget, cells, extra=repeats[at]) for at in order}
+    views = {at: launch_view(_id(at), launches[at], names[at], budget, cells, extra=repeats[at]) for at in order}
     body = [
         w.paragraph(_headline(result), "lead"),
         *warnings,
         *_first_fixes(result, views),
-        w.card("Where the time goes", _time(result, groups)),
+        w.card("Where the time goes", _time(result, names)),
+        *_doubts(result),
         *thinned(budget, len(launches)),
     ]
     facts: list[w.Text] = [
         f"{plural(sum(group.invocations for group in result.groups), 'launch')} of "
         + plural(len(result.groups), "kernel"),
         *([f"{duration(result.total_ns)} in all"] if result.total_ns else []),
-        *dict.fromkeys(name for one in launches if (name := one.launch.device.name)),
+        *dict.fromkeys(filter(None, (one.launch.device.name for one in launches))),
     ]
     entries = [
         w.Entry(_id(group.typical), group.label, state(launches[group.typical]), duration(group.total_ns), group.share)
@@ -90,18 +92,30 @@ def _first_fixes(result: Analysis, views: Mapping[int, w.View]) -> list[w.Widget
         one, view = result.launches[group.typical], views[group.typical]
         if one.top and len(cards) < _TOP_FINDINGS:
             card = finding_card(one, one.top, len(cards) + 1, view.linkable, view.id, brief=True)
-            cards.append(card | {"place": ["in ", w.span(group.label, go=w.route(view.id))]})
+            weight = f"  {plural(group.invocations, 'run')}, {percent(group.share)} of the time" if group.share else ""
+            cards.append(card | {"place": ["in ", w.span(group.label, go=w.route(view.id)), w.span(weight, "dim")]})
     return cards
 
 
-def _time(result: Analysis, groups: Mapping[int, Group]) -> list[w.Widget]:
+def _time(result: Analysis, names: Sequence[str]) -> list[w.Widget]:
     kernels = _kernels(result)
     lists = [("Kernels", [kernels])]
     if len(result.groups) < len(result.launches):
-        lists.append((f"All {len(result.launches):,} launches", [_launches(result, groups)]))
+        lists.append((f"All {len(result.launches):,} launches", [_launches(result, names)]))
     ceilings = any(group.is_ceiling and group.savable_ns for group in result.groups)
     key = [w.note("≤ is the distance to the roof, where the report is too thin to name a cause.")] * ceilings
     return [*_strip(result, ceilings), w.choice("List", lists), *key]
+
+
+def _doubts(result: Analysis) -> list[w.Widget]:
+    """The commonest cautions, and the command that would settle the first kernel with unknowns."""
+    caveats = Counter(caveat for one in result.launches for caveat in one.caveats).most_common(_TOP_CAUTIONS)
+    body = [w.paragraph([w.span(f"Caution, on {plural(times, 'launch')}: ", "bad"), text]) for text, times in caveats]
+    if thin := next((group for group in result.groups if result.launches[group.typical].next_command), None):
+        name = w.span(thin.label, go=w.route(_id(thin.typical)))
+        body.append(w.paragraph(["The report is too thin for a full verdict on ", name, ". To settle it, run:"]))
+        body.append(w.code(command_lines(result.launches[thin.typical].next_command or "", STYLE.width)))
+    return [w.card("What is in doubt", body)] if body else []
 
 
 def _strip(result: Analysis, ceilings: bool) -> list[w.Widget]:
@@ -139,9 +153,9 @@ def _columns(*middle: str) -> list[dict[str, Any]]:
     return [w.column("#", right=True), w.column("Kernel", grows=True), *numbers, w.column("Verdict")]
 
 
-def _row(result: Analysis, position: int, label: str, middle: Sequence[Any]) -> list[Any]:
+def _row(result: Analysis, position: int, label: str, middle: Sequence[Any], aside: str = "") -> list[Any]:
     one = result.launches[position]
-    name = w.span(label, go=w.route(_id(position)))
+    name = [w.span(label, go=w.route(_id(position))), *[w.span(f"  {aside}", "dim")] * bool(aside)]
     return [w.cell(w.span(str(one.index), "dim"), one.index), name, *middle, pill(state(one))]
 
 
@@ -158,7 +172,7 @@ def _kernels(result: Analysis) -> w.Widget:
     return w.table(_columns("Runs", "Time", "Share", "To save"), rows, "Filter by kernel or verdict")
 
 
-def _launches(result: Analysis, groups: Mapping[int, Group]) -> w.Widget:
+def _launches(result: Analysis, names: Sequence[str]) -> w.Widget:
     def middle(one: Diagnosis) -> list[Any]:
         launch, total = one.launch, result.total_ns
         share = one.duration_ns * launch.invocations / total if one.duration_ns and total else None
@@ -169,5 +183,7 @@ def _launches(result: Analysis, groups: Mapping[int, Group]) -> w.Widget:
             w.cell(percent(share), w.unit(share), share),
         ]
 
-    rows = (_row(result, at, groups[at].label, middle(one)) for at, one in enumerate(result.launches))
+    rows = (
+        _row(result, at, names[at], middle(one), "/".join(one.launch.nvtx)) for at, one in enumerate(result.launches)
+    )
     return w.table(_columns("Grid", "Block", "Time", "Share"), rows, "Filter by kernel or verdict")

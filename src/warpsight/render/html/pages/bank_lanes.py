@@ -35,7 +35,7 @@ def _tile(result: Simulation) -> tuple[str, list[w.Text], list[w.Widget]]:
     fixes = rest[next(at for at, block in enumerate(rest) if isinstance(block, d.Table)) + 1 :]
     body = [w.paragraph(text_of(verdict.text), "lead"), w.card("", widgets_of([costs])), w.grid(cards_of(fixes))]
     for one in sorted(result.accesses, key=lambda one: one.ideal - one.wavefronts):
-        title = [f"{one.op} ", w.span(one.access, "code")]
+        title: w.Text = [f"{one.op} ", w.span(one.access, "code")]
         body.append(w.card(title, _lanes(one.worst, one.banks_per_lane), aside=f"lanes by bank, {one.worst_label}"))
     return result.tile, [f"{result.tile_bytes:,} bytes"], [*body, *map(w.note, result.notes)]
 

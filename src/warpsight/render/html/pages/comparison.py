@@ -32,7 +32,7 @@ def page(result: Comparison, budget: Budget) -> w.Page:
     sides: dict[LaunchRecord, w.View] = {}
     views, cells = [], budget.cells(2 * len(pairs))
     for at, pair in enumerate(pairs):
-        with_metrics = budget.metrics.ask()
+        with_metrics = budget.metrics.ask(is_launch=False)
         back = w.span("back to the comparison", go=w.route(f"pair-{at}"))
         for side, one in ((pair.base, pair.before), (pair.other, pair.after)):
             if one.launch not in sides:
@@ -190,7 +190,7 @@ def _charts(pair: Pair, linked: bool) -> list[w.Widget]:
             [
                 w.span(one.label, go=w.route(tab="metrics", focus=one.metric) if linked else None, hint=one.metric),
                 *map(w.cell, _values(one), (one.base, one.other)),
-                change(one.base, one.other),
+                change(one.base, one.other, one.unit),
             ]
             for one in pair.changes
         ]

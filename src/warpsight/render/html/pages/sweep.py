@@ -14,6 +14,7 @@ from warpsight.render.html import widgets as w
 from warpsight.render.html.budget import Budget
 from warpsight.render.html.parts.blocks import STYLE, text_of
 from warpsight.render.html.parts.plots import Axis, Line, Point, category_axis, linear_axis, log_axis, plot
+from warpsight.render.html.parts.verdict import bound_name
 from warpsight.render.views.diagnosis import measured
 from warpsight.wording import UNKNOWN, duration, percent
 
@@ -29,7 +30,11 @@ def page(result: Sweep, budget: Budget) -> w.Page:
     opening = blocks[: next(at for at, block in enumerate(blocks) if isinstance(block, d.Gap))]
     lead, facts, *remarks = (text_of(block.text) for block in opening if isinstance(block, (d.Heading, d.Paragraph)))
     timed = [row for row in result.rows if row.status == OK and row.duration_ns]
-    body = [w.paragraph(lead, "lead"), *map(w.paragraph, remarks), *map(w.callout, result.caveats)]
+    body = [
+        w.paragraph(lead, "lead"),
+        w.paragraph([part for one in remarks for part in (*one, " ")]),
+        *map(w.callout, result.caveats),
+    ]
     if timed:
         body += [w.grid([_ranking(result, timed), *_plots(result, timed)]), _tables(result, timed)]
     if failed := [row for row in result.rows if row.status == FAILED]:
@@ -64,7 +69,7 @@ def _plots(result: Sweep, timed: Sequence[Row]) -> list[w.Widget]:
     drawn = rows[:_MOST_POINTS]
     times = [row.duration_ns or 1 for row in (*drawn, *(row for row in timed if row.baseline))]
     wide = max(times) / min(times) > _WIDE_RANGE
-    y = log_axis("Time", times, duration, 1.05) if wide else linear_axis("Time", max(times), duration)
+    y = log_axis("Time", times, duration, 1.3) if wide else linear_axis("Time", max(times), duration)
     said = "A point is a configuration. The line joins the fastest at each value."
     said += f" Thinned to the fastest {_MOST_POINTS:,}." * (len(drawn) < len(rows))
     options = [(name, [_plot(result, drawn, name, y)]) for name in varied]
@@ -111,7 +116,7 @@ def _tables(result: Sweep, timed: Sequence[Row]) -> w.Widget:
 
     def verdict(row: Row) -> list[Any]:
         relative = w.cell(f"{row.relative:.2f}×" if row.relative else UNKNOWN, row.relative)
-        return [w.cell(percent(row.spread), row.spread), relative, row.bound or UNKNOWN, row.why or ""]
+        return [w.cell(percent(row.spread), row.spread), relative, bound_name(row.bound or UNKNOWN), row.why or ""]
 
     def metrics(row: Row) -> list[Any]:
         return [w.cell(measured(row.metrics.get(name), unit_of(name)), row.metrics.get(name)) for name in KEY_METRICS]

@@ -22,7 +22,6 @@ from warpsight.render.html.parts.roofline import Subject, roofline
 from warpsight.wording import figure, listing, percent, quantity
 
 _SHOWN_PARTS, _SHOWN_STALLS, _SHOWN_PIPES = 3, 7, 5
-_WIDE = ("Memory path", "Launch")
 _NOT_STALLED = {"selected": "selected (issuing)", "not_selected": "not_selected (ready)"}
 Row = dict[str, Any]
 
@@ -43,7 +42,7 @@ def charts(one: Diagnosis) -> list[w.Widget]:
     for title, aside, build in builders:
         body = w.attempt(title, build)
         if any(widget["kind"] != "paragraph" for widget in body):
-            cards.append(w.card(title, body, aside=aside, wide=title in _WIDE))
+            cards.append(w.card(title, body, aside=aside, wide=title == "Memory path"))
         else:
             absent += [(title, widget["text"]) for widget in body]
     return [w.grid(cards), *([w.card("Not drawn", [w.fields(absent)])] if absent else [])]

@@ -39,7 +39,9 @@ def difference_table(
     rows = []
     for name in sorted(old | new):
         sides = [side.get(name) or Metric(name, None, "") for side in (old, new)]
-        rows.append([name, labels.get(name, ""), *map(_shown, sides), change(sides[0].value, sides[1].value)])
+        rows.append(
+            [name, labels.get(name, ""), *map(_shown, sides), change(sides[0].value, sides[1].value, sides[1].unit)]
+        )
     columns = [
         w.column("Metric", grows=True) | {"tone": "code"},
         w.column("ncu's label", grows=True) | {"tone": "dim"},
@@ -48,18 +50,24 @@ def difference_table(
     return [w.card("", [w.table(columns, rows, _SEARCH)])]
 
 
-def change(before: Value, after: Value) -> dict[str, Any]:
-    """A cell with the relative difference."""
+def change(before: Value, after: Value, unit: str) -> dict[str, Any]:
+    """A cell with the difference: in points for a percentage, else relative. It sorts by the ratio."""
     if before is None or after is None:
         return w.cell(w.span(UNKNOWN, "dim"), None)
     if before == after:
         return w.cell(w.span("same", "dim"), 1)
-    if isinstance(before, str) or isinstance(after, str) or not before:
-        return w.cell("differs" if before else "from 0", None)
-    ratio = after / before
-    if ratio >= 2 or 0 < ratio <= 0.1:
-        return w.cell(f"×{figure(ratio)}" if ratio > 1 else f"÷{figure(1 / ratio)}", round(ratio, 6))
-    return w.cell(f"{'+' if ratio > 1 else '−'}{percent(abs(ratio - 1))}", round(ratio, 6))
+    if isinstance(before, str) or isinstance(after, str):
+        return w.cell("differs", None)
+    sign, ratio = "+" if after > before else "−", after / before if before else None
+    if unit == "%":
+        text = f"{sign}{abs(after - before):.1f} points"
+    elif ratio is None:
+        text = "from 0"
+    elif ratio >= 2 or 0 < ratio <= 0.1:
+        text = f"{figure(ratio)}×" if ratio > 1 else f"{figure(1 / ratio)}× less"
+    else:
+        text = sign + percent(abs(ratio - 1))
+    return w.cell(text, ratio and round(ratio, 6))
 
 
 def rule_results(launch: LaunchRecord) -> list[w.Widget]:

@@ -41,10 +41,12 @@ class Point(NamedTuple):
 
 
 def log_axis(title: str, values: Sequence[float], label: Callable[[float], str], margin: float = 1.5) -> Axis:
-    """Whole decades around `values`, which are positive."""
-    low, high = math.floor(math.log10(min(values) / margin)), math.ceil(math.log10(max(values) * margin))
-    ticks = [(10.0**power, label(10.0**power)) for power in range(low, high + 1, math.ceil((high - low) / 8))]
-    return Axis(title, 10.0**low, 10.0**high, ticks, logarithmic=True)
+    """Around `values`, which are positive. A short axis has ticks between its decades too."""
+    low, high = min(values) / margin, max(values) * margin
+    decades = math.log10(high / low)
+    powers = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1, math.ceil(decades / 8))
+    rounds = (factor * 10.0**power for power in powers for factor in ((1, 2, 5) if decades < 2.5 else (1,)))
+    return Axis(title, low, high, [(one, label(one)) for one in rounds if low <= one <= high], logarithmic=True)
 
 
 def linear_axis(title: str, highest: float, label: Callable[[float], str]) -> Axis:

@@ -35,13 +35,15 @@ def roofline(*subjects: Subject) -> list[w.Widget]:
     peaks = {point.precision: point.peak_flops_per_s for _, point in placed if point.peak_flops_per_s}
     ridges = [peak / bandwidth for peak in peaks.values()] if bandwidth else []
     intensities = [point.intensity or 1 for _, point in placed]
-    x = log_axis("FLOP per byte of DRAM traffic", [*intensities, *ridges, *(ridge / 4 for ridge in ridges)], figure, 2)
+    x = log_axis(
+        "FLOP per byte of DRAM traffic", [*intensities, *ridges, *(ridge / 4 for ridge in ridges)], figure, 2.5
+    )
     rates = [*(point.flops_per_s for _, point in placed), *peaks.values(), *([x.low * bandwidth] if bandwidth else [])]
-    y = log_axis("FLOP/s", rates, lambda rate: quantity(rate, "flop/s").removesuffix("FLOP/s"), 1.3)
+    y = log_axis("FLOP/s", rates, lambda rate: quantity(rate, "flop/s").removesuffix("FLOP/s"), 1.8)
     lines: list[Line] = []
     above = float("inf")
     for precision, peak in sorted(peaks.items(), key=lambda item: -item[1]):
-        name = f"{precision} {quantity(peak, 'flop/s')}" if above / peak > _ALIKE else ""
+        name = f"{precision} peak, {quantity(peak, 'flop/s')}" if above / peak > _ALIKE else ""
         start = peak / bandwidth if bandwidth else x.low
         lines.append(Line([(start, peak), (x.high, peak)], "soft" if lines else "", name))
         above = peak

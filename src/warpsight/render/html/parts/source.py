@@ -63,7 +63,7 @@ def source_view(profile: SourceProfile) -> list[w.Widget]:
 
 
 def _waits(profile: SourceProfile) -> list[w.Widget]:
-    rows = []
+    rows: list[tuple[str, w.Text]] = []
     for wait in profile.waits[:_MOST_WAITS]:
         if wait.share >= NOTABLE:
             go = w.route(tab="source", focus={"address": f"{wait.waiter_address:x}"})

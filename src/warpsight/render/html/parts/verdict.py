@@ -96,7 +96,7 @@ def state(one: Diagnosis) -> w.Span:
     """The verdict in two or three words."""
     if one.top:
         return w.span(one.top.title, "warn")
-    bound = _BOUNDS.get(one.bound, one.bound)
+    bound = bound_name(one.bound)
     if one.has_failed or one.bound == "unknown":
         return w.span("No verdict", "dim")
     if one.is_short:
@@ -105,6 +105,10 @@ def state(one: Diagnosis) -> w.Span:
         return w.span(f"At its {bound} roof", "good")
     words = bound if one.bound in ("underfilled", "balanced") else f"{bound}-bound"
     return w.span(words[0].upper() + words[1:], "dim")
+
+
+def bound_name(bound: str) -> str:
+    return _BOUNDS.get(bound, bound)
 
 
 def pill(said: w.Span) -> w.Span:

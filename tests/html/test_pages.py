@@ -1,0 +1,153 @@
+"""What the pages hold, without a browser."""
+
+import base64
+import json
+import re
+import zlib
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from support import DATA, DEMO, ROOT, made_up, record
+
+from warpsight.diagnose import analyze, diagnose
+from warpsight.diagnose.results import Roofline, RooflinePoint
+from warpsight.glossary import explain
+from warpsight.metrics.names import DURATION
+from warpsight.render.html import budget, widgets
+from warpsight.render.html.packing import embedded
+from warpsight.render.html.parts import charts, source
+from warpsight.render.html.parts.blocks import _cell
+from warpsight.render.html.parts.metrics import change
+from warpsight.render.html.parts.roofline import Subject, roofline
+from warpsight.render.html.parts.timeline import timeline_view
+from warpsight.source import sass
+from warpsight.source.cache import Cache
+from warpsight.source.profile import source_profile
+from warpsight.timeline.activity import Zoom, activity_of
+
+SHAPES = ROOT / "examples" / "timeline" / "shapes.ncu-repz"
+
+
+def tabs_of(html):
+    """Every tab's widgets, unpacked, by view and tab."""
+    data = json.loads(re.search(r'id="data" type="application/json">(.*?)</script>', html, re.DOTALL)[1])
+    bodies = {(view["id"], tab["id"]): tab["body"] for view in data["views"] for tab in view["tabs"]}
+    return {
+        key: json.loads(zlib.decompress(base64.b64decode(body))) if isinstance(body, str) else body
+        for key, body in bodies.items()
+    }
+
+
+def found(tree, kind):
+    """The widgets of one kind, at any depth."""
+    if isinstance(tree, dict):
+        return [tree] if tree.get("kind") == kind else found(list(tree.values()), kind)
+    return [one for branch in tree for one in found(branch, kind)] if isinstance(tree, (list, tuple)) else []
+
+
+def words(tree):
+    return json.dumps(list(tree.values()) if isinstance(tree, dict) else tree, ensure_ascii=False)
+
+
+@pytest.mark.parametrize(
+    ("command", "said"),
+    [
+        (["analyze", DATA / "readers" / "details.csv"], "Speed of light"),
+        (["compare", DEMO, "--launch", 0, "--launch", 2], "faster"),
+        (["check", DEMO, "--launch", 0, "--launch", 2, "--max-slowdown", "5%"], "transpose_padded"),
+        (["list", DEMO], "transpose_tiled"),
+        (["show", DEMO], "Occupancy"),
+        (["metrics", DEMO], "transpose_naive"),
+        (["source", DEMO], "transpose.cu"),
+        (["banks", DEMO, "--launch", 1], "Real conflicts"),
+    ],
+    ids=lambda value: value[0] if isinstance(value, list) else "",
+)
+def test_each_command_writes_a_page(cli, command, said):
+    outcome = cli(*command, "--format", "html")
+    assert outcome.status == 0 and outcome.out.startswith("<!doctype html>")
+    text = words(tabs_of(outcome.out))
+    assert said in text and "could not be drawn" not in text
+    assert not re.search(r"""(src|href)=["'](?!data:)|url\(|@import""", outcome.out)
+
+
+def test_a_result_without_the_format_on_its_command_has_a_page_too():
+    assert "global, local or texture" in words(tabs_of(explain("long_scoreboard").render("html")))
+
+
+def test_a_failing_chart_becomes_a_note(monkeypatch):
+    monkeypatch.setattr(charts, "memory", lambda lookup: 1 / 0)
+    text = words(charts.charts(diagnose(record(DEMO))))
+    assert "Memory path could not be drawn (ZeroDivisionError" in text and "Speed of light" in text
+
+
+def test_source_without_a_disassembler_keeps_its_lines(monkeypatch, tmp_path):
+    monkeypatch.setenv("WARPSIGHT_NVDISASM", str(tmp_path / "absent"))
+    monkeypatch.setattr(sass, "_decoded", Cache(1))
+    launch = replace(record(DEMO))
+    body = tabs_of(diagnose(launch).render("html"))["launch-0", "source"]
+    assert "SASS needs an nvdisasm" in words(body)
+    assert any(row.get("heat") == 1 and "out[" in row["text"] for row in found(body, "source")[0]["lines"])
+
+
+def test_missing_data_is_named_and_not_drawn_as_zero():
+    body = tabs_of(diagnose(made_up({DURATION: 5e4})).render("html"))["launch-0", "verdict"]
+    assert not found(body, "bars") and not found(body, "memory") and "--section SpeedOfLight" in words(body)
+    assert widgets.bar("DRAM", None, "n/a")["marks"][0][0] is None
+    assert json.loads(embedded([float("nan"), "a\udc80\u202e"])) == [None, "a\ufffd\ufffd"]
+
+
+def test_the_budget_goes_to_the_launch_that_matters_and_says_so(monkeypatch):
+    small = budget.for_file()
+    small.source.launches = 1
+    monkeypatch.setattr(budget, "for_file", lambda: small)
+    tabs = tabs_of(analyze([record(DEMO, 1), record(DEMO, 0)]).render("html"))
+    assert [view for view, tab in tabs if tab == "source"] == ["launch-1"]
+    assert "source and SASS of 1 of its 2 launches" in words(tabs["overview", "overview"])
+    thinned = words(tabs["launch-0", "verdict"])
+    assert "--launch 1 --format html" in thinned and '"tab": "source"' not in thinned
+
+
+def test_a_long_listing_keeps_its_hottest_instructions(monkeypatch):
+    monkeypatch.setattr(source, "MOST_INSTRUCTIONS", 10)
+    profile = source_profile(record(DEMO, 1))
+    body = source.source_view(profile)
+    rows = found(body, "source")[0]["instructions"]
+    hottest = max(profile.instructions, key=lambda one: one.cost.heat)
+    assert len(rows) < len(profile.instructions) and hottest.text in [row.get("text") for row in rows]
+    assert "Thinned" in words(body)
+
+
+def test_only_the_kernels_own_stretch_of_source_is_passed_on():
+    text = words(source.source_view(source_profile(record(DEMO, 0))))
+    assert "transpose_naive" in text and "main(" not in text
+
+
+def test_map_cells_are_the_bins_and_thinning_is_announced():
+    activity = activity_of([record(SHAPES)], Zoom(bins=40), chosen_from=1).launches[0]
+    level = found(timeline_view(activity, 10**6, linked=False), "timeline")[0]["maps"][0]["levels"][0]
+    bins = activity.bins("sm")
+    cells = np.frombuffer(base64.b64decode(level["issue"]), np.uint8).reshape(bins.issue.shape)
+    known = cells <= 100
+    assert known.any() and np.abs(cells[known] - 100 * bins.issue[known]).max() <= 0.5
+    assert ((cells == 253) == (bins.presence == 0)).all()
+    assert "24 of 40 possible steps" in words(timeline_view(activity, 100, linked=False))
+
+
+def test_a_point_on_its_roof_is_drawn_on_the_ceiling():
+    point = RooflinePoint("fp32", 5e13, 5e13, 100.0, 5e13)
+    plot = found(roofline(Subject(Roofline((point,), 5e11, 4e12, ()))), "plot")[0]
+    ceiling, slope = (line["through"] for line in plot["lines"][:2])
+    x, y = plot["points"][0]["at"]
+    assert y == ceiling[0][1] and ceiling[0][0] < x < ceiling[1][0] and slope[1] == ceiling[0]
+
+
+def test_worded_numbers_sort_by_their_value():
+    keys = [_cell(text)["key"] for text in ("950 µs", "1.2 ms", "4,096", "2.5 GB/s", "3 threads", "n/a")]
+    assert keys == [950e3, 1.2e6, 4096, 2.5e9, 3, None]
+
+
+def test_changes():
+    cases = ((40, 50, "%"), (40, 50, "ns"), (0, 5, ""), (100, 1, ""), (1, 3, ""))
+    assert [change(*case)["cell"] for case in cases] == ["+10.0 points", "+25%", "from 0", "100× less", "3×"]
