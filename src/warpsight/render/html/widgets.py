@@ -6,10 +6,13 @@ Every string is plain text: the scripts never parse one as markup.
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from warpsight.errors import WarpsightError
+
+_COMMAND = re.compile(r"`((?:warpsight|ncu|--)[^`]*)`")
 
 Widget = dict[str, Any]
 Span = dict[str, Any]
@@ -43,6 +46,7 @@ class Entry(NamedTuple):
     note: Text = ""
     figure: str = ""
     share: float | None = None
+    nested: bool = False
 
 
 class Page(NamedTuple):
@@ -76,9 +80,8 @@ def route(view: str | None = None, tab: str | None = None, focus: object = None)
 
 
 def prose(sentence: str) -> list[str | Span]:
-    """A sentence of ours, with what it has between backticks set as code."""
-    parts = sentence.split("`")
-    return [span(part, "code") if at % 2 else part for at, part in enumerate(parts)] if len(parts) % 2 else [sentence]
+    """A sentence of ours, with the commands and options that it has between backticks set as code."""
+    return [span(part, "code") if at % 2 else part for at, part in enumerate(_COMMAND.split(sentence))]
 
 
 def paragraph(text: Text, tone: str = "") -> Widget:

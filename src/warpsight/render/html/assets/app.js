@@ -90,8 +90,8 @@ function markEntry() {
 }
 
 function drawEntries() {
-  const entries = PAGE.entries.slice(0, MOST_ENTRIES).map(({ view, label, note, figure, share }) =>
-    link({ view }, { "data-view": view, title: label },
+  const entries = PAGE.entries.slice(0, MOST_ENTRIES).map(({ view, label, note, figure, share, nested }) =>
+    link({ view }, { "data-view": view, title: label, class: nested ? "nested" : null },
       h("span.label", null, label), h("span.figure", null, figure),
       note && h("span.sub", null, text(note)), share !== null && meter(share)),
   );

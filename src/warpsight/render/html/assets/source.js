@@ -20,7 +20,7 @@ drawers.source = ({ lines, instructions, arcs, basis }) => {
         ? h("div.row.title", { role: "presentation", title: row.hint }, row.title)
         : h("div.row", { role: "option", id: `${side}-${at}`, class: row.cold ? "cold" : null, "data-at": at },
             h("span.heat", { style: { "--heat": percentOf(row.heat ?? 0) } }, row.share),
-            h("span.number", null, row.number), row.text, row.tag && h("span.tag", null, row.tag)));
+            h("span.number", null, row.number), row.text, row.aside && h("span.dim", null, row.aside), row.tag && h("span.tag", null, row.tag)));
     const onclick = ({ target }) => {
       const at = target.closest("[data-at]")?.dataset.at;
       if (at !== undefined) choose(side, Number(at));

@@ -25,7 +25,7 @@ drawers.table = ({ columns, rows, search }) => {
   function drawRow(row) {
     const cells = row.map((cell, at) => {
       const content = text(contentOf(cell));
-      const gauge = cell?.share !== undefined && h("span.gauged", null, meter(cell.share), h("span", null, content));
+      const gauge = cell?.share !== undefined && h("span.gauged", null, content, meter(cell.share));
       return h("td", { class: tones[at] }, gauge || content);
     });
     return h("tr", null, cells);

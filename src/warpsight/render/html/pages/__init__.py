@@ -13,6 +13,7 @@ _BY_VIEW = {
     "diagnosis": "analysis",
     "comparison": "comparison",
     "sm": "sm",
+    "source": "source",
     "bank_verdict": "bank_verdicts",
     "bank_report": "bank_verdicts",
     "bank_simulation": "bank_lanes",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from warpsight.diagnose.results import Analysis, Diagnosis, Group
@@ -16,7 +16,7 @@ from warpsight.render.html.parts.verdict import finding_card, pill, state
 from warpsight.wording import UNKNOWN, command_lines, count, duration, percent, plural, shape
 
 _TOP_FINDINGS = _TOP_CAUTIONS = 3
-_STRIP_PARTS = 24
+_STRIP_PARTS = _SHORT_REPORT = 24
 _TITLE_WIDTH = 72
 
 
@@ -49,16 +49,23 @@ def page(result: Analysis | Diagnosis, budget: Budget) -> w.Page:
         *([f"{duration(result.total_ns)} in all"] if result.total_ns else []),
         *dict.fromkeys(filter(None, (one.launch.device.name for one in launches))),
     ]
-    entries = [
-        w.Entry(_id(group.typical), group.label, state(launches[group.typical]), duration(group.total_ns), group.share)
-        for group in result.groups
-    ]
     overview = w.View("overview", "Overview", facts, [w.Tab("overview", "Overview", body)])
-    return w.Page(title, [overview, *views.values()], [w.Entry("overview", "Overview"), *entries])
+    return w.Page(title, [overview, *views.values()], [w.Entry("overview", "Overview"), *_entries(result)])
 
 
 def _id(position: int) -> str:
     return f"launch-{position}"
+
+
+def _entries(result: Analysis) -> Iterator[w.Entry]:
+    """A kernel stands for its typical launch. In a short report, its other launches follow it."""
+    for group in result.groups:
+        typical = result.launches[group.typical]
+        yield w.Entry(_id(group.typical), group.label, state(typical), duration(group.total_ns), group.share)
+        for at in group.launches if len(result.launches) <= _SHORT_REPORT else ():
+            if at != group.typical:
+                one = result.launches[at]
+                yield w.Entry(_id(at), f"launch {one.index}", state(one), duration(one.duration_ns), nested=True)
 
 
 def _repeats(group: Group, rank: int) -> list[w.Text]:

@@ -88,9 +88,10 @@ def _overview(pairs: Sequence[Pair], unmatched: Sequence[Side], notes: list[w.Wi
             ]
             for at, pair in enumerate(pairs)
         ]
+        changed = bool(tally["faster"] or tally["slower"])
         body = [
             w.paragraph(f"{plural(len(pairs), 'kernel')} against the baseline: {said}.", "lead"),
-            w.paragraph(["Largest change: ", rows[0][0], f". {pairs[0].explanation}."]),
+            *[w.paragraph(["Largest change: ", rows[0][0], f". {pairs[0].explanation}."])] * changed,
             w.card("", [w.table([*columns, w.column("Now")], rows, "Filter by kernel or verdict")]),
         ]
     else:
@@ -120,6 +121,8 @@ def _pair_view(id: str, pair: Pair, sides: Mapping[LaunchRecord, w.View], budget
             claims += [w.evidence(rows)] if rows else []
         body.append(w.card("Why", claims))
     body += w.attempt("The charts", lambda: _charts(pair, with_metrics))
+    if not with_metrics:
+        body.append(w.note("The table of all metrics is left out to keep the page small. Compare this kernel alone."))
     tabs = [w.Tab("verdict", "What changed", pack(body))]
     if with_metrics:
         cited = [*pair.changes, *(one for claim in pair.claims for one in claim.evidence)]

@@ -37,6 +37,11 @@ def text_of(inline: d.Inline) -> list[str | w.Span]:
     return [w.span(one.text, one.tone) if one.tone and ":" not in one.tone else one.text for one in d.spans(inline)]
 
 
+def prose_of(inline: d.Inline) -> list[str | w.Span]:
+    """The same for a sentence, which may quote a command."""
+    return [piece for part in text_of(inline) for piece in (w.prose(part) if isinstance(part, str) else [part])]
+
+
 def plain_text(inline: d.Inline) -> str:
     return "".join(one.text for one in d.spans(inline))
 
@@ -45,9 +50,9 @@ def _widget(block: d.Block) -> w.Widget | None:
     if isinstance(block, d.Heading):
         return w.heading(text_of(block.text))
     if isinstance(block, d.Paragraph):
-        return w.paragraph(text_of(block.text)) | w.node(marker="•" if block.marker == "-" else block.marker)
+        return w.paragraph(prose_of(block.text)) | w.node(marker="•" if block.marker == "-" else block.marker)
     if isinstance(block, d.Fields):
-        return w.fields((label, text_of(value)) for label, value in block.rows) if block.rows else None
+        return w.fields((label, prose_of(value)) for label, value in block.rows) if block.rows else None
     if isinstance(block, d.Code):
         return w.code(map(text_of, block.lines))
     if isinstance(block, d.Table):

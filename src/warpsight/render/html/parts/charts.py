@@ -107,7 +107,7 @@ def _stalls(lookup: Lookup) -> list[w.Widget]:
     body = _figures(panel.active_warps, panel.eligible_warps, panel.issuing)
     body += _ranked("The other states", ("From warp samples" * panel.sampled, rows, _SHOWN_STALLS))
     if worst and worst.reason in STALLS:
-        body.append(w.note(f"`{worst.reason}` {STALLS[worst.reason].meaning}"))
+        body.append(w.paragraph([w.span(worst.reason, "code"), " ", STALLS[worst.reason].meaning], "note"))
     return _finished(body, panel.missing)
 
 

@@ -15,7 +15,8 @@ _THIN = 0.01
 
 
 def memory_path(memory: Memory) -> list[w.Widget]:
-    if all(level.utilization.value is None and level.bandwidth.value is None for level in memory.levels):
+    """Empty where the report has no traffic and no hit rate: the speed of light has the rest."""
+    if all(one is None or one.value is None for level in memory.levels for one in (level.bandwidth, level.hit_rate)):
         return []
     busiest = max(level.utilization.value or 0 for level in memory.levels)
     most = max(link.bytes.value or 0 for link in memory.links)
@@ -30,8 +31,12 @@ def memory_path(memory: Memory) -> list[w.Widget]:
     }
     units = [_unit(level, memory, busiest) for level in memory.levels]
     units.append({"area": "sm", "name": "Threads", "tone": "end", "rows": []})
-    diagram = w.node(kind="memory", units=units, links=list(links.items()))
-    return [diagram, _accesses(memory.accesses)] if memory.accesses else [diagram]
+    body = [w.node(kind="memory", units=units, links=list(links.items()))]
+    received = next(link.bytes.value for link in memory.links if link.target == "L1")
+    served = next(level.bytes.value for level in memory.levels if level.name == "L1")
+    if received and served is not None and received > 2 * served:
+        body.append(w.note("What is read from L2 includes copies into shared memory, which L1 does not count."))
+    return [*body, _accesses(memory.accesses)] if memory.accesses else body
 
 
 def _unit(level: Level, memory: Memory, busiest: float) -> dict[str, Any]:
@@ -53,10 +58,11 @@ def _unit(level: Level, memory: Memory, busiest: float) -> dict[str, Any]:
 
 def _flow(link: Link, most: float) -> dict[str, Any]:
     inward = (link.source, link.target) in (("DRAM", "L2"), ("L2", "L1"))
+    verb, known = "read" if inward else "written", link.bytes.value is not None
     return w.node(
         toward="right" if inward else "left",
         weight=w.unit(max(link.bytes.value / most, _THIN)) if link.bytes.value else None,
-        amount=f"{quantity(link.bytes.value, 'byte')} {'read' if inward else 'written'}",
+        amount=f"{quantity(link.bytes.value, 'byte')} {verb}" if known else verb,
         rate=quantity(link.bandwidth.value, "byte/s"),
         hint=link.bytes.metric,
     )

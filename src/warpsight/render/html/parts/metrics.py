@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
+from warpsight.metrics.names import DURATION, KEY_METRICS
 from warpsight.model import Evidence, LaunchRecord, Metric, Value
 from warpsight.render.html import widgets as w
 from warpsight.render.html.parts.blocks import plain_text
@@ -12,18 +13,18 @@ from warpsight.render.readings import reading
 from warpsight.wording import UNKNOWN, figure, percent
 
 _SEARCH = "Search by metric name or by ncu's label"
-_LONGEST_VALUE = 60
+_LONGEST_VALUE = 20
 
 
 def metric_table(launch: LaunchRecord, cited: Iterable[Evidence] = ()) -> list[w.Widget]:
     """`cited` adds the values that findings derived, so that every link to evidence finds its row."""
-    labels = _labels(launch)
+    labels, metrics = _labels(launch), _metrics(launch, cited)
     rows = [
         [name, labels.get(name, ""), _shown(metric), _exact(metric.value), metric.unit]
-        for name, metric in sorted(_metrics(launch, cited).items())
+        for name, metric in ((name, metrics[name]) for name in _ordered(metrics, launch))
     ]
     columns = [
-        w.column("Metric", grows=True) | {"tone": "code"},
+        w.column("Metric", grows=True) | {"tone": "code metric"},
         w.column("ncu's label", grows=True) | {"tone": "dim"},
         w.column("Value", right=True),
         w.column("Exact", right=True, hint="In base units") | {"tone": "dim"},
@@ -37,13 +38,13 @@ def difference_table(
 ) -> list[w.Widget]:
     old, new, labels = _metrics(before, cited[0]), _metrics(after, cited[1]), _labels(before) | _labels(after)
     rows = []
-    for name in sorted(old | new):
+    for name in _ordered(old | new, after):
         sides = [side.get(name) or Metric(name, None, "") for side in (old, new)]
         rows.append(
             [name, labels.get(name, ""), *map(_shown, sides), change(sides[0].value, sides[1].value, sides[1].unit)]
         )
     columns = [
-        w.column("Metric", grows=True) | {"tone": "code"},
+        w.column("Metric", grows=True) | {"tone": "code metric"},
         w.column("ncu's label", grows=True) | {"tone": "dim"},
         *(w.column(title, right=True) for title in ("Before", "After", "Change")),
     ]
@@ -85,6 +86,13 @@ def _metrics(launch: LaunchRecord, cited: Iterable[Evidence]) -> dict[str, Metri
     return {one.metric: Metric(*one) for one in cited} | recorded
 
 
+def _ordered(names: Iterable[str], launch: LaunchRecord) -> list[str]:
+    """First the key metrics and those that head ncu's sections; last its bookkeeping and its sampled copies."""
+    heads = (item.metric for section in launch.details.sections() for item in section.items if not item.group)
+    first = {name: at for at, name in enumerate(dict.fromkeys([DURATION, *KEY_METRICS, *heads]))}
+    return sorted(names, key=lambda name: (first.get(name, len(first)), ":" in name or "Triage" in name, name))
+
+
 def _labels(launch: LaunchRecord) -> dict[str, str]:
     """A label in a section's header stands alone; one in a table or chart may lean on that one's title."""
     items = (item for section in launch.details.sections() for item in section.items)
@@ -95,10 +103,12 @@ def _shown(metric: Metric) -> dict[str, Any]:
     value = metric.value
     if isinstance(value, str):
         cut = len(value) > _LONGEST_VALUE
-        return w.cell(w.span(value[: _LONGEST_VALUE // 2] + "…", hint=value) if cut else value, None)
+        return w.cell(w.span(value[:_LONGEST_VALUE] + "…", hint=value) if cut else value, None)
     key = None if value is None else float(f"{value:.6g}")
     return w.cell(plain_text(reading(value, metric.unit, terse=True)), key)
 
 
 def _exact(value: Value) -> str:
-    return f"{value:.10g}" if isinstance(value, float) else str(value) if isinstance(value, int) else ""
+    if isinstance(value, float):
+        return f"{value:.0f}" if abs(value) >= 1e9 else f"{value:.10g}"
+    return str(value) if isinstance(value, int) else ""

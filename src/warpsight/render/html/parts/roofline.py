@@ -71,7 +71,9 @@ def _facts(name: str, point: RooflinePoint) -> list[str]:
 
 def _why_not(rooflines: Sequence[Roofline]) -> str:
     if not rooflines:
-        return "No roofline: the report does not count this launch's operations. Record them with `ncu --set full`."
+        return "The report does not count this launch's operations. Record them with `ncu --set full`."
     if any(one.points for one in rooflines):
-        return "No roofline: the report shows no DRAM traffic to set the operations against."
-    return "No roofline: there is no floating-point work."
+        if all(one.dram_bytes_per_s is None for one in rooflines):
+            return "DRAM traffic was not collected. Record it with `ncu --set full`."
+        return "There is no DRAM traffic to set the operations against."
+    return "There is no floating-point work."

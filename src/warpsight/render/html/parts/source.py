@@ -10,7 +10,7 @@ from typing import Any
 from warpsight.render.html import widgets as w
 from warpsight.render.html.parts.charts import stall_name
 from warpsight.render.html.parts.verdict import line_key
-from warpsight.render.views.source_costs import NOTABLE, excesses, file_names, offset
+from warpsight.render.views.source_costs import NOTABLE, excesses, file_names, offset, stalls
 from warpsight.source.cost import Cost
 from warpsight.source.profile import SassLine, SourceProfile
 from warpsight.wording import count, figure, percent
@@ -59,7 +59,8 @@ def source_view(profile: SourceProfile) -> list[w.Widget]:
         instructions=instructions,
         arcs=[link[:2] for link in strongest if links[link] >= _LEAST_ARC and link[0] != link[1]],
     )
-    return [*_waits(profile), listing, *notes]
+    # Without SASS, the reason comes first.
+    return [*_waits(profile), listing, *notes] if profile.instructions[0].text else [*notes, listing]
 
 
 def _waits(profile: SourceProfile) -> list[w.Widget]:
@@ -123,7 +124,13 @@ def _instruction_rows(profile: SourceProfile, kept: Sequence[int], line_at: Mapp
             calls = (f"{ntpath.basename(file)}:{line}" if line else file for file, line in one.frames)
             row["facts"].append(("Inlined", " ← ".join(calls)))
         line = line_at.get(line_key(one.file, one.line)) if one.file and one.line else None
-        yield row | w.node(key=f"{one.address:x}", number=offset(one)[2:], text=one.text, line=line)
+        yield row | w.node(
+            key=f"{one.address:x}",
+            number=offset(one)[2:],
+            text=one.text,
+            line=line,
+            aside="" if one.text else stalls(one.cost),
+        )
 
 
 def _costed(cost: Cost, total: Cost, hottest: float) -> Row:

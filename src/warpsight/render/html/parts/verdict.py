@@ -10,7 +10,7 @@ from warpsight.diagnose.results import Diagnosis, Finding
 from warpsight.model import Location
 from warpsight.render import document as d
 from warpsight.render.html import widgets as w
-from warpsight.render.html.parts.blocks import STYLE, text_of, widgets_of
+from warpsight.render.html.parts.blocks import STYLE, prose_of, widgets_of
 from warpsight.render.views import diagnosis as wording
 from warpsight.wording import UNKNOWN, duration, percent
 
@@ -32,7 +32,7 @@ def verdict(one: Diagnosis, tabs: Collection[str], charted: bool) -> list[w.Widg
     if doubts and one.unknowns:
         missing = ((unknown.title, w.span(", ".join(unknown.missing), "code")) for unknown in one.unknowns)
         doubts.append(w.fold("The metrics that are missing", [w.fields(missing)]))
-    notes = [w.fields((label, _prose(value)) for label, value in context)] if context else []
+    notes = [w.fields((label, prose_of(value)) for label, value in context)] if context else []
     return [
         w.paragraph(one.headline, "lead"),
         *map(_remark, remarks),
@@ -126,8 +126,4 @@ def _caption(one: Diagnosis, finding: Finding) -> str:
 def _remark(remark: d.Paragraph) -> w.Widget:
     if remark.marker:
         return widgets_of([remark])[0]
-    return w.callout(_prose(remark.text), {"bad": "warn"}.get(tone := d.spans(remark.text)[0].tone, tone))
-
-
-def _prose(inline: d.Inline) -> list[str | w.Span]:
-    return [piece for part in text_of(inline) for piece in (w.prose(part) if isinstance(part, str) else [part])]
+    return w.callout(prose_of(remark.text), {"bad": "warn"}.get(tone := d.spans(remark.text)[0].tone, tone))
