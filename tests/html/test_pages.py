@@ -135,6 +135,13 @@ def test_map_cells_are_the_bins_and_thinning_is_announced():
     assert "24 of 40 possible steps" in words(timeline_view(activity, 100, linked=False))
 
 
+def test_a_few_busy_sms_get_the_whole_map():
+    launch = record(SHAPES.with_name("banner.ncu-repz"), 1)
+    body = timeline_view(activity_of([launch], Zoom(), chosen_from=1).launches[0], 10**5, linked=False)
+    assert found(body, "timeline")[0]["maps"][0]["rows"] == ["SM 0", "SM 1", "SM 2"]
+    assert "no rows for the 129 idle SMs (3-131)" in words(body)
+
+
 def test_a_point_on_its_roof_is_drawn_on_the_ceiling():
     point = RooflinePoint("fp32", 5e13, 5e13, 100.0, 5e13)
     plot = found(roofline(Subject(Roofline((point,), 5e11, 4e12, ()))), "plot")[0]

@@ -19,11 +19,13 @@ from warpsight.timeline.layout import SCHEDULERS
 from warpsight.timeline.phases import Phase
 from warpsight.timeline.samples import Timeline
 from warpsight.timeline.series import BLOCKS, Series
-from warpsight.wording import duration, listing, percent, plural, quantity
+from warpsight.wording import duration, listing, percent, plural, quantity, ranges
 
 # A cell is one byte: a percentage or a stall's rank, or one of these. assets/timeline.js has the same three.
 _NO_WARP, _SPARSE, _DROPPED = 253, 254, 255
 _OVERVIEW_COLUMNS, _FEWEST_COLUMNS = 120, 24
+_MOSTLY_IDLE = 0.75
+"""With this share of the SMs idle, their rows would leave the others too thin to read."""
 _MOST_POINTS = 500
 _SHOWN_LINES, _LEAST_LINE = 3, 0.05
 _SHADINGS = {
@@ -52,7 +54,12 @@ def timeline_view(one: LaunchActivity, cells: int, linked: bool) -> list[w.Widge
 
 def _picture(one: LaunchActivity, window: tuple[float, float], cells: int) -> w.Widget:
     timeline, maps, notes, reasons = one.timeline, [], [], list(one.stall_mix)
+    said = []
     if timeline is not None:
+        idle = timeline.idle_sms
+        if not timeline.dropped and _MOSTLY_IDLE * len(timeline.sms) <= len(idle) < len(timeline.sms):
+            timeline = timeline.select(set(timeline.sms) - set(idle))
+            said.append(f"The map has no rows for the {plural(len(idle), 'idle SM')} ({ranges(idle)}).")
         for by in ROWS:
             finest = min(one.zoom.bins or fillable_bins(timeline, by), len(timeline.edges_ns) - 1)
             rows = len(timeline.sms) * (SCHEDULERS if by == "scheduler" else 1)
@@ -73,7 +80,7 @@ def _picture(one: LaunchActivity, window: tuple[float, float], cells: int) -> w.
         phases=[{"label": phase.label, "spans": phase.spans_ns} for phase in one.phases if len(one.phases) > 1],
         series=[_series(series, window) for series in one.series],
     )
-    said = ["The strips are the whole GPU, from 0 to 100% of peak; Starts counts blocks launched."] * bool(one.series)
+    said += ["The strips are the whole GPU, from 0 to 100% of peak; Starts counts blocks launched."] * bool(one.series)
     if notes:
         said.append(f"Thinned to {listing(notes)}. `warpsight sm` on one launch or a stretch of time keeps more.")
     return w.card("", [drawn, *([w.note(" ".join(said))] if said else [])])
