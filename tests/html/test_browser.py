@@ -19,7 +19,7 @@ from warpsight.panels import panels
 
 expect = pytest.importorskip("playwright.sync_api").expect
 
-SHAPES = ROOT / "examples" / "timeline" / "shapes.ncu-repz"
+BANNER = ROOT / "examples" / "timeline" / "banner.ncu-repz"
 RECORDS = [record(DEMO, index) for index in range(3)]
 
 
@@ -140,7 +140,7 @@ def test_every_view_fits_a_phone(visit):
 
 
 def test_the_heat_map_hovers_zooms_and_switches_to_schedulers(visit):
-    page = visit(sm_activity(report(SHAPES), longest=True, by="sm").render("html"))
+    page = visit(sm_activity(report(BANNER)[1], by="sm").render("html"))
     stage, tip = page.locator(".stage"), page.locator("#tip")
     stage.hover(position={"x": 200, "y": 1})
     expect(tip).to_contain_text("SM 0,")
