@@ -147,3 +147,9 @@ def test_every_reference_report_gets_a_verdict_that_fits_80_columns(cli):
         outcome = cli(path)
         assert outcome.status == 0, path
         assert max(map(len, outcome.out.splitlines())) <= 80, path
+
+
+def test_configurations_of_one_triton_kernel_are_not_grouped():
+    groups = report(DATA / "triton.ncu-repz").diagnose().groups
+    assert len(groups) == 8
+    assert "matmul (onestage_slow)" in [group.label for group in groups]

@@ -12,6 +12,7 @@ from warpsight.errors import ReadError
 from warpsight.metrics import KEY_METRICS, Lookup, unit_of
 from warpsight.metrics import names as m
 from warpsight.model import Details, Device, DictStore, LaunchRecord, Metric, Session
+from warpsight.model.labels import RESOURCES
 
 FORMAT = "warpsight-baseline"
 VERSION = 1
@@ -30,7 +31,7 @@ def _saved(launch: LaunchRecord) -> dict[str, Any]:
         "device": launch.device.name,
         **{setting: getattr(launch.session, setting) for setting in _SETTINGS},
         "duration_ns": lookup.peek(m.DURATION),
-        "metrics": {name: lookup.peek(name) for name in (m.SM_CLOCK, m.DRAM_CLOCK, *KEY_METRICS)},
+        "metrics": {name: lookup.peek(name) for name in (m.SM_CLOCK, m.DRAM_CLOCK, *KEY_METRICS, *RESOURCES)},
     }
 
 

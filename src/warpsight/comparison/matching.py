@@ -10,7 +10,7 @@ from typing import NamedTuple
 from warpsight.metrics import Lookup
 from warpsight.metrics.names import DURATION
 from warpsight.model import LaunchRecord
-from warpsight.model.labels import full_name
+from warpsight.model.labels import full_name, variant
 
 
 class Runs(NamedTuple):
@@ -32,6 +32,7 @@ class Matches(NamedTuple):
 
 # From the strictest. A tuning change alters the shape, and often the template arguments too.
 _KEYS: tuple[Callable[[LaunchRecord], Hashable], ...] = (
+    lambda one: (variant(one), one.nvtx),
     lambda one: (full_name(one), one.nvtx, one.grid, one.block),
     lambda one: (full_name(one), one.nvtx),
     lambda one: (full_name(one), one.grid, one.block),

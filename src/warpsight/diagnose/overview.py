@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from warpsight.diagnose.engine import diagnose
 from warpsight.diagnose.results import Analysis, Diagnosis, Group
 from warpsight.model import LaunchRecord
-from warpsight.model.labels import full_name, short_names
+from warpsight.model.labels import full_name, short_names, variant
 from warpsight.wording import shape
 
 if TYPE_CHECKING:
@@ -26,17 +26,18 @@ def analyze(
     warnings: Sequence[str] = (),
 ) -> Analysis:
     """Diagnose every launch, group the repeats, and rank the groups by the time that can be saved."""
-    diagnoses = tuple(diagnose(launch, expect, blame=blame) for launch in launches)
+    diagnoses: list[Diagnosis] = []
     members: dict[tuple[object, ...], list[int]] = defaultdict(list)
-    for position, one in enumerate(diagnoses):
-        members[full_name(one.launch), one.launch.grid, one.launch.block, one.launch.device.name].append(position)
+    for position, launch in enumerate(launches):
+        diagnoses.append(diagnose(launch, expect, blame=blame))
+        members[variant(launch), launch.device.name].append(position)
     total = _sum(_time(one) for one in diagnoses)
     labels = _labels([diagnoses[positions[0]].launch for positions in members.values()])
     groups = [
         _group(label, positions, diagnoses, total) for label, positions in zip(labels, members.values(), strict=True)
     ]
     groups.sort(key=lambda group: (-(group.savable_ns or 0), -(group.total_ns or 0)))
-    return Analysis(diagnoses, tuple(groups), total, tuple(warnings))
+    return Analysis(tuple(diagnoses), tuple(groups), total, tuple(warnings))
 
 
 def _labels(launches: list[LaunchRecord]) -> list[str]:

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 from warpsight.model import LaunchRecord, Location
+from warpsight.model.origin import origin_of
 from warpsight.source.layout import Layout, layout_of
 from warpsight.source.ownership import own_frame
 
@@ -57,6 +58,8 @@ def missing_lines_hint(launch: LaunchRecord) -> str | None:
     functions = [layout.kernel] if layout.kernel else layout.functions
     if any(function.cubin.rows(function.section).offsets for function in functions):
         return None
+    if origin_of(launch) == "nvidia":
+        return "NVIDIA's libraries come without line info."
     return missing_code_hint(launch) or _damage(layout) or f"The kernel was compiled without line info. {GET_LINES}"
 
 

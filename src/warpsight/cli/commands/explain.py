@@ -18,7 +18,7 @@ EXAMPLES = (
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("names", nargs="*", metavar="NAME")
-    add_output(parser, ("text", "markdown", "json"))
+    add_output(parser)
 
 
 def run(args: argparse.Namespace) -> int:
