@@ -14,6 +14,7 @@ from google.protobuf.message import DecodeError
 from warpsight.errors import ReadError
 from warpsight.model import Dim3, LaunchRecord, Process, Profile
 from warpsight.readers.binary.container import BrokenContainer, Span, blocks
+from warpsight.readers.binary.outline import split_samples
 from warpsight.readers.binary.result import StoredResult
 from warpsight.readers.binary.schema import message, text
 from warpsight.readers.binary.session import decode_nvtx, decode_session
@@ -79,10 +80,11 @@ class _Index:
         if kind == "source":
             self._add_source(span)
             return
+        span, samples = split_samples(self._storage, kind, span)
         with suppress(DecodeError):
             head = message(f"{kind.title()}Head").FromString(self._storage.read(*span))
             if head.HasField("name" if kind == "kernel" else "thread"):
-                self._add_result(kind, span, head)
+                self._add_result(kind, span, samples, head)
         self.count += 1
 
     def launches(self) -> tuple[LaunchRecord, ...]:
@@ -109,7 +111,7 @@ class _Index:
                 records = self._sources[None, reference] = self._sources.setdefault((self._process.pid, reference), [])
                 records.append(span)
 
-    def _add_result(self, kind: str, span: Span, head: Any) -> None:
+    def _add_result(self, kind: str, span: Span, samples: Span, head: Any) -> None:
         is_kernel = kind == "kernel"
         references = [head.source.reference] if is_kernel else head.references
         sources = (self._sources.get((self._process.pid, one)) or self._sources.get((None, one)) for one in references)
@@ -133,7 +135,7 @@ class _Index:
         packed_ids = head.names.SerializeToString()
         if packed_ids not in self._name_ids:
             self._name_ids[packed_ids] = tuple(head.names.ids)
-        store = partial(StoredResult, self._storage, kind, span, tuple(filter(None, sources)))
+        store = partial(StoredResult, self._storage, kind, span, samples, tuple(filter(None, sources)))
         self._found.append(_Found(make, self._name_ids[packed_ids], store, len(self._sessions) - 1))
 
 

@@ -36,11 +36,18 @@ class StoredResult(MetricStore, Details):
     """Holds only its place in the file. The last few results used stay decoded."""
 
     def __init__(
-        self, storage: Storage, kind: str, span: Span, sources: tuple[list[Span], ...], positions: Mapping[str, int]
+        self,
+        storage: Storage,
+        kind: str,
+        span: Span,
+        samples: Span,
+        sources: tuple[list[Span], ...],
+        positions: Mapping[str, int],
     ) -> None:
         self._storage = storage
         self._kind = kind
         self._span = span
+        self._samples = samples
         self._positions = positions
         self._sources = sources
         self._known_device: Device | None = None
@@ -86,7 +93,8 @@ class StoredResult(MetricStore, Details):
         return tuple(Module((self._storage, spans[0]), partial(self._module, spans)) for spans in self._sources)
 
     def sm_samples(self) -> tuple[SmSampleStream, ...]:
-        return tuple(self._decode(_sample_stream, raw) for raw in _body(self).samples)
+        body = _body(self) if self._samples == self._span else self._parse(self._samples)
+        return tuple(self._decode(_sample_stream, raw) for raw in body.samples)
 
     def _module(self, spans: list[Span]) -> ModuleContent:
         records = [self._decode(_module_content, self._storage.read(*span)) for span in spans]
@@ -95,8 +103,11 @@ class StoredResult(MetricStore, Details):
             functions={name: address for record in records for name, address in record.functions.items()},
         )
 
+    def _parse(self, span: Span) -> Any:
+        return self._decode(message(f"{self._kind.title()}Body").FromString, self._storage.read(*span))
+
     def _parse_body(self) -> Any:
-        body = self._decode(message(f"{self._kind.title()}Body").FromString, self._storage.read(*self._span))
+        body = self._parse(self._span)
         # Values are found by position, so one that has lost its name would put the later ones under wrong names.
         if len(body.metrics) != max(self._positions.values(), default=-1) + 1:
             raise self._damaged()

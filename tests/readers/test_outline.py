@@ -1,0 +1,41 @@
+import pytest
+from support import ROOT
+
+import warpsight
+from warpsight.readers.binary import outline
+from warpsight.readers.binary.container import Span
+from warpsight.readers.binary.storage import MemoryStorage
+from warpsight.readers.binary.wire import length_field, varint_field
+
+METRICS = varint_field(1, 300) + length_field(13, b"m" * 9) * 40 + length_field(17, b"s" * 500)
+SAMPLES = length_field(36, b"x" * 700) * 2
+
+
+@pytest.fixture(autouse=True)
+def every_result_is_large(monkeypatch):
+    monkeypatch.setattr(outline, "_LARGE", 0)
+    monkeypatch.setattr(outline, "_WINDOW", 64)
+
+
+def split(content):
+    return outline.split_samples(MemoryStorage("", b"...." + content), "kernel", Span(4, len(content)))
+
+
+def test_the_samples_are_split_off():
+    assert split(METRICS + SAMPLES) == (Span(4, len(METRICS)), Span(4 + len(METRICS), len(SAMPLES)))
+
+
+@pytest.mark.parametrize("content", [METRICS, SAMPLES + METRICS, (METRICS + SAMPLES)[:-1], b"\xff" * 99, b"\x0b\x01"])
+def test_anything_unusual_stays_whole(content):
+    assert split(content) == (Span(4, len(content)),) * 2
+
+
+def test_a_split_result_reads_the_same(monkeypatch):
+    def read():
+        launch = warpsight.load(ROOT / "examples" / "timeline" / "shapes.ncu-repz")[0]
+        return [launch.metric(name) for name in launch.metric_names], launch._record.details.sm_samples()
+
+    metrics, samples = read()
+    monkeypatch.setattr(outline, "_LARGE", 1 << 40)
+    assert samples
+    assert (metrics, samples) == read()
