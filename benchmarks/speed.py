@@ -1,6 +1,6 @@
 """Times whole processes side by side: warpsight, NVIDIA's ncu-report and, where it is installed, `ncu -i`.
 
-    python benchmarks/speed.py [--large REPORT] [--reader REPORT] [--ncu PATH] [--skip-huge]
+    python benchmarks/speed.py [--large REPORT] [--many REPORT] [--reader REPORT] [--ncu PATH] [--skip-huge]
 
 It needs Linux and about 5 GB in the temporary folder. Figures are medians; memory is the peak resident size.
 """
@@ -22,6 +22,7 @@ from inputs import grow, pack
 
 ROOT = Path(__file__).resolve().parent.parent
 DATA = ROOT / "tests" / "data"
+THIN = ROOT / "examples" / "banks" / "fixes.ncu-repz"
 METRICS = [
     "gpu__time_duration.sum",
     "launch__registers_per_thread",
@@ -73,14 +74,15 @@ def jobs(report: Path, ncu: str | None, rivals: bool) -> dict[str, list[str]]:
         commands["ncu-report, 1 metric"] = [sys.executable, "-c", ORACLE, path, METRICS[0]]
     if rivals and ncu:
         commands["ncu -i, 3 metrics"] = [ncu, "-i", path, "--page", "raw", "--csv", "--metrics", names]
+    if rivals and ncu and report.stat().st_size < 10**7:
         commands["ncu -i, details"] = [ncu, "-i", path]
     return commands
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--large", type=Path, default=DATA / "holdout.ncu-repz", help="is grown or cut to 100 MB")
-    parser.add_argument("--many", type=Path, default=DATA / "basic.ncu-repz", help="is grown to 1,000 launches")
+    parser.add_argument("--large", type=Path, default=DATA / "pairs.ncu-repz", help="is grown or cut to 100 MB")
+    parser.add_argument("--many", type=Path, default=THIN, help="is grown to 1,000 launches")
     parser.add_argument("--reader", type=Path, default=DATA / "pairs.ncu-repz", help="is read as it is, unpacked")
     parser.add_argument("--ncu", default=shutil.which("ncu"))
     parser.add_argument("--runs", type=int, default=5)
