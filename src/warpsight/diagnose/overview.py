@@ -15,7 +15,7 @@ from warpsight.wording import shape
 if TYPE_CHECKING:
     from warpsight.diagnose.expectation import Expectation
 
-_LABEL_WIDTH = 36
+_LABEL_WIDTH = 34
 
 
 def analyze(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
@@ -36,12 +37,14 @@ def document(result: Analysis, style: Style) -> Document:
         return single.document(result.launches[0], style)
     groups = result.groups
     everything = style.verbose or len(groups) <= _ALL_VERDICTS
+    several_files = len({one.launch.file for one in result.launches}) > 1
     blocks = list(_overview(result, style)) if len(groups) > 1 else []
     detailed = sorted(groups, key=lambda group: group.typical) if everything else groups[:_SHOWN_VERDICTS]
     for group in detailed:
         one = result.launches[group.typical]
         repeats = f"typical of {count(group.invocations)}" if len(group.launches) > 1 else None
-        blocks += single.heading(one, group.label, repeats, level=2)
+        origin = os.path.basename(one.launch.file) if several_files else None
+        blocks += single.heading(one, group.label, " · ".join(filter(None, (origin, repeats))), level=2)
         blocks += single.verdict(one, style, brief=not everything)
         blocks += (Paragraph([Span("Caution: ", "warn"), caveat]) for caveat in one.caveats)
     blocks += _doubts(result, [result.launches[group.typical] for group in detailed], style)
@@ -76,7 +79,9 @@ def _overview(result: Analysis, style: Style) -> Iterator[Block]:
 def _row(one: Diagnosis, group: Group) -> list[Inline]:
     savable = UNKNOWN if group.savable_ns is None else duration(group.savable_ns) if group.savable_ns else "-"
     if one.top:
-        verdict = Span(one.top.cause.replace("shared_", "").replace("_access", "").replace("_", " "), "warn")
+        verdict = Span(
+            one.top.cause.replace("shared_", "").replace("_access", "").replace("_", " ").replace("mma", "MMA"), "warn"
+        )
     else:
         state = "too short" if one.is_short else f"{one.bound} roof" if one.at_roof else one.bound
         verdict = Span(state, "good" if one.at_roof else "")
