@@ -28,7 +28,10 @@ def short_names(launches: Iterable[LaunchRecord], width: int = 48) -> dict[str, 
     for name, members in families.items():
         for member, detail in zip(members, _distinctions(name, list(members)), strict=True):
             room = max(width // 3, width - len(detail) - 2)
-            labels[member] = f"{shortened(name, room)}<{detail}>" if detail else name
+            head = name if len(name) <= room else f"{name[: room - 1]}…"
+            fits = width - len(head) - 2
+            tail = detail if len(detail) <= fits else f"{detail[: fits - 1]}…"
+            labels[member] = f"{head}<{tail}>" if detail else name
     fitted = {member: shortened(label, width) for member, label in labels.items()}
     repeats, seen = Counter(fitted.values()), Counter[str]()
     for member, label in fitted.items():
