@@ -17,7 +17,7 @@ from typing import NamedTuple
 import warpsight
 
 ROOT = Path(__file__).resolve().parent.parent
-REPORTS = [ROOT / "tests" / "data" / f"{name}.ncu-repz" for name in ("pairs", "triton")]
+REPORTS = [ROOT / "tests" / "data" / f"{name}.ncu-repz" for name in ("pairs", "triton", "holdout")]
 
 
 class Score(NamedTuple):

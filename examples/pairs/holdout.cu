@@ -1,4 +1,4 @@
-// More pairs, written and recorded after the rules were set, to measure them on kernels that they were not fitted to.
+// More pairs, written after the rules, to see how those do on kernels that they were not designed around.
 #include <type_traits>
 #include "harness.cuh"
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Builds and profiles example programs on this machine's GPU:  record.sh FOLDER pairs triton transpose
+# Builds and profiles example programs on this machine's GPU:  record.sh FOLDER pairs triton holdout transpose
 set -euo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
 mkdir -p "$1" && cd "$1" && shift

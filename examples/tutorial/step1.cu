@@ -1,4 +1,3 @@
-// RMS normalization as first written: a thread for each row.
 #include "harness.cuh"
 
 __global__ void rmsnorm(const float* in, float* out) {

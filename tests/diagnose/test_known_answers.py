@@ -7,6 +7,9 @@ from statistics import fmean
 import pytest
 from support import DATA, DEMO, H200, PUBLIC, ROOT, needs_shared, report
 
+from warpsight import Expectation
+
+FILES = ("pairs", "triton", "holdout")
 CAUSES = json.loads((ROOT / "examples" / "pairs" / "causes.json").read_text())
 
 
@@ -26,23 +29,23 @@ def error(slow, fast):
 
 
 def test_planted_cause_comes_first():
-    found = {name: slow.findings[0].cause for name, (slow, _) in pairs("pairs", "triton").items()}
-    assert len(found) == 25
+    found = {name: slow.findings[0].cause for name, (slow, _) in pairs(*FILES).items()}
+    assert len(found) == 40
     assert found == {name: CAUSES[name] for name in found}
 
 
 def test_savings_are_near_the_measured_ones():
-    assert fmean(error(*pair) for pair in pairs("pairs", "triton").values()) < 0.09
+    assert fmean(error(*pair) for pair in pairs(*FILES).values()) < 0.07
 
 
 def test_twins_are_rid_of_the_planted_cause():
-    for name, (_, fast) in pairs("pairs", "triton").items():
+    for name, (_, fast) in pairs(*FILES).items():
         assert CAUSES[name] not in [finding.cause for finding in fast.findings], name
 
 
-@pytest.mark.parametrize("name", ["window", "capped", "softmax", "histogram", "blocksum"])
+@pytest.mark.parametrize("name", ["window", "capped", "softmax", "histogram", "blocksum", "add"])
 def test_a_cause_is_not_reported_again_as_its_symptoms(name):
-    assert [finding.cause for finding in pairs("pairs", "triton")[name][0].findings] == [CAUSES[name]]
+    assert [finding.cause for finding in pairs(*FILES)[name][0].findings] == [CAUSES[name]]
 
 
 @pytest.mark.parametrize(
@@ -55,10 +58,11 @@ def test_a_cause_is_not_reported_again_as_its_symptoms(name):
         ("blocksum", "atomicAdd(&sum"),
         ("normalize", "__syncthreads()"),
         ("onestage", "tl.load("),
+        ("modulo", "% (SLOW"),
     ],
 )
 def test_the_guilty_line_comes_first(name, code):
-    assert code in pairs("pairs", "triton")[name][0].findings[0].where[0].text
+    assert code in pairs(*FILES)[name][0].findings[0].where[0].text
 
 
 def test_fixes_speak_the_authors_language():
@@ -85,6 +89,47 @@ def test_a_kernel_at_its_roof_is_told_to_stop():
     assert (diagnosis.bound, diagnosis.at_roof, diagnosis.findings) == ("dram", True, ())
     assert "move fewer bytes" in diagnosis.levers
     assert "stop tuning" in str(diagnosis)
+
+
+@pytest.mark.parametrize("name", ["table_fast", "refresh_slow", "refresh_fast", "horner_fast"])
+def test_chains_of_fmas_are_no_matrix_product(name):
+    assert "tensor_cores_unused" not in [finding.cause for finding in own("holdout")[name].findings]
+
+
+def test_blocks_of_one_warp_are_told_to_grow():
+    assert "larger blocks" in own("holdout")["add_slow"].top.fix
+
+
+def test_small_tiles_that_saturate_l2_are_not_told_to_stop():
+    *small, large = (launch.diagnose() for launch in report(DATA / "tiles.ncu-repz"))
+    assert large.at_roof and len(small) == 3
+    for diagnosis in small:
+        assert (diagnosis.bound, diagnosis.at_roof, diagnosis.top.cause) == ("l2", False, "small_tiles")
+        assert "BLOCK_M" in diagnosis.top.fix
+        assert error(diagnosis, large) < 0.1
+
+
+def test_a_dram_roof_comes_with_its_traffic():
+    twice = report(ROOT / "examples" / "tutorial" / "step3.ncu-repz")[0]
+    assert "read 537 MB" in twice.diagnose().notes[0]
+    assert "stop tuning" not in str(twice.diagnose(expect=Expectation.elementwise(1 << 26, "fp32")))
+
+
+def test_moved_constants_are_no_half_precision_work():
+    roofline = report(ROOT / "examples" / "tutorial" / "step4.ncu-repz")[0].diagnose().roofline
+    assert [point.precision for point in roofline.points] == ["fp32"]
+
+
+def test_a_recording_of_the_diagnose_preset_gives_the_verdicts_of_the_full_set():
+    def verdict(diagnosis):
+        lines = [(one.cause, [line.line for line in one.where[:1]]) for one in diagnosis.findings]
+        return diagnosis.bound, diagnosis.bank_conflicts, diagnosis.unknowns, lines
+
+    assert len(own("holdout-diagnose")) == 15
+    for name, small in own("holdout-diagnose").items():
+        full = own("holdout")[name]
+        assert verdict(small) == verdict(full), name
+        assert small.top.saving == pytest.approx(full.top.saving, abs=0.02)
 
 
 def test_roofline_counts_the_work_done():

@@ -16,7 +16,7 @@ def add_input(parser: argparse.ArgumentParser, files: str = "+") -> None:
     group.add_argument(
         "--launch", type=int, action="append", default=[], metavar="N", help="0-based position in the file; repeatable"
     )
-    group.add_argument("--kernel", metavar="NAME", help="an exact name, or regex:PATTERN")
+    group.add_argument("-k", "--kernel", metavar="NAME", help="an exact name, or regex:PATTERN")
     group.add_argument("--nvtx", metavar="RANGE", help="an NVTX range, outer/inner, or regex:PATTERN")
     group.add_argument("--decimal", choices=(".", ","), metavar="{.|,}", help="the decimal mark, for ambiguous text")
 

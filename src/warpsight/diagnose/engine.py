@@ -18,7 +18,7 @@ from warpsight.diagnose.savings import headroom
 from warpsight.model import LaunchRecord
 from warpsight.model.selection import kernel_flags
 from warpsight.source.locate import missing_lines_hint
-from warpsight.wording import count
+from warpsight.wording import count, quantity
 
 if TYPE_CHECKING:
     from warpsight.diagnose.expectation import Expectation
@@ -38,6 +38,7 @@ def diagnose(launch: LaunchRecord, expect: Expectation | None = None, *, blame: 
     fixable = any(finding.worthwhile for finding in findings)
     # A busy cache or issue port may be busy with waste, which only the missing counters would show.
     proven = top is not None and (not unknowns or top.unit in ("dram", "tensor"))
+    traffic = _traffic(known) if bound == "dram" and not fixable and not (expect and expect.bytes) else ()
     diagnosis = Diagnosis(
         index=launch.index,
         name=launch.name,
@@ -57,7 +58,7 @@ def diagnose(launch: LaunchRecord, expect: Expectation | None = None, *, blame: 
         unknowns=unknowns,
         next_command=_command(known, unknowns) if unknowns or bound == "unknown" else None,
         caveats=tuple(caveats.caveats_of(known)),
-        notes=() if failed else tuple(_notes(known, findings)),
+        notes=() if failed else (*traffic, *_notes(known, findings)),
         prediction=None,
         launch=launch,
     )
@@ -72,6 +73,16 @@ def metrics_read() -> frozenset[str]:
     """Every metric that a diagnosis may ask for, but the tensor operation counts, whose names vary by chip."""
     by_rules = (name for cause in CAUSES.values() for name in cause.reads)
     return frozenset((*facts.READS, *caveats.READS, *roofline.READS, *by_rules))
+
+
+def _traffic(known: Facts) -> Iterator[str]:
+    """No counter knows how large the inputs are, so a second pass over them looks like useful work."""
+    fetched, written = known.lookup.peek(facts.DRAM_READ), known.lookup.peek(facts.DRAM_WRITTEN)
+    if fetched and written is not None and fetched >= written / 2:
+        yield (
+            f"DRAM read {quantity(fetched, 'byte')} and wrote {quantity(written, 'byte')}. "
+            "If your inputs are smaller, some are fetched twice: keep those in registers or shared memory."
+        )
 
 
 def _notes(known: Facts, findings: tuple[Finding, ...]) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from functools import cached_property
 
 from warpsight.diagnose import instructions, loads, stalls
@@ -19,15 +20,20 @@ SM_CYCLES_AVG = "sm__cycles_active.avg"
 SM_CYCLES_MAX = "sm__cycles_active.max"
 SHARED_LOAD = "l1tex__data_pipe_lsu_wavefronts_mem_shared.sum.pct_of_peak_sustained_elapsed"
 DRAM_BYTES = "dram__bytes.sum"
+DRAM_READ, DRAM_WRITTEN = "dram__bytes_read.sum", "dram__bytes_write.sum"
 
 READS = (
     *loads.READS, *stalls.READS, *instructions.READS, *conflicts.METRICS,
     m.DURATION, m.CYCLES, m.GRID_SIZE, m.BLOCK_SIZE, m.SM_COUNT, m.SM_ACTIVE, m.WAVES, m.OCCUPANCY,
-    m.THEORETICAL_OCCUPANCY, SM_CYCLES_AVG, SM_CYCLES_MAX, SHARED_LOAD, DRAM_BYTES,
+    m.THEORETICAL_OCCUPANCY, SM_CYCLES_AVG, SM_CYCLES_MAX, SHARED_LOAD, DRAM_BYTES, DRAM_READ, DRAM_WRITTEN,
 )  # fmt: skip
 
 # HFMA2.MMA, which compilers use even to move constants, keeps the tensor pipe up to 5% busy with no matrix work.
 _TENSOR_NOISE = 0.08
+# A block that lives no longer than this leaves its slot empty while the next one is launched.
+_BRIEF_BLOCK_NS = 2000
+# Hopper starts a block every 1.2 cycles at best, over the whole GPU. Near that rate, SMs wait to be given blocks.
+_CYCLES_PER_BLOCK = 2
 
 
 class Facts:
@@ -80,6 +86,14 @@ class Facts:
         """The share of the SMs that get a block."""
         blocks, sms = self.lookup.peek(m.GRID_SIZE), self.lookup.peek(m.SM_COUNT)
         return min(blocks / sms, 1.0) if blocks and sms and self.is_kernel else None
+
+    @cached_property
+    def has_brief_blocks(self) -> bool:
+        """Whether blocks finish faster than new ones can start."""
+        waves, blocks, cycles = (self.lookup.peek(name) for name in (m.WAVES, m.GRID_SIZE, m.CYCLES))
+        if waves and self.duration_ns and self.duration_ns / math.ceil(waves) < _BRIEF_BLOCK_NS:
+            return True
+        return bool(blocks and cycles and cycles / blocks < _CYCLES_PER_BLOCK)
 
     @cached_property
     def evenness(self) -> float:

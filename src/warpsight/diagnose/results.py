@@ -133,7 +133,7 @@ class Diagnosis(Result):
     caveats: tuple[str, ...]
     """Reasons to doubt the data."""
     notes: tuple[str, ...]
-    """What looks like a fault and is not, and how to get source lines."""
+    """What looks like a fault and is not, what only the author can judge, and how to get source lines."""
     prediction: Prediction | None
     launch: LaunchRecord = field(repr=False, compare=False)
 

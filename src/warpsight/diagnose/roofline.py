@@ -18,6 +18,7 @@ _OPERATIONS = {"add": 1, "mul": 1, "fma": 2}
 _TENSOR_OPS = re.compile(r"sm__ops_path_tensor_(?:op_\w+?_)?src_(\w+?)(?:_dst_\w+?)?(_sparsity_o\w+)?\.sum")
 # Compilers use HFMA2 to move constants, so a trace of a precision is not work.
 _LEAST_SHARE = 0.05
+_LEAST_HALF_LOAD = 0.0025
 
 
 def _rate(letter: str, operation: str) -> str:
@@ -39,6 +40,8 @@ def roofline_of(facts: Facts) -> Roofline | None:
     """None when the report counts no operations."""
     read = facts.lookup.fork()
     work = [*_tensor_work(facts, read), *_scalar_work(read)]
+    if sum(rate > 0 for _, rate, _ in work) > 1 and not facts.mix.share("HADD2", "HMUL2"):
+        work = [one for one in work if one[0] != "fp16" or one[1] >= _LEAST_HALF_LOAD * (one[2] or 0)]
     if not work or (facts.uses_tensor_cores and not work[0][0].startswith("tensor")):
         return None
     traffic, bandwidth = read.get(m.DRAM_RATE), peak_bandwidth(read)

@@ -33,6 +33,10 @@ def _both(first: str, second: str) -> Formula:
     return Formula((first, second), add)
 
 
+def _amount(rate: str) -> Formula:
+    return Formula((rate, m.DURATION), lambda per_second, ns: per_second * ns / 1e9)
+
+
 def _loads_and_stores(counter: str) -> Formula:
     """A floor for the total: atomics and cp.async are not in it."""
     return _both(f"{counter}_op_ld.sum", f"{counter}_op_st.sum")
@@ -40,14 +44,11 @@ def _loads_and_stores(counter: str) -> Formula:
 
 _FORMULAS: dict[str, tuple[Formula, ...]] = {
     m.DRAM_RATE: (_both("dram__bytes_read.sum.per_second", "dram__bytes_write.sum.per_second"),),
-    "dram__bytes.sum": (
-        _both("dram__bytes_read.sum", "dram__bytes_write.sum"),
-        Formula((m.DRAM_RATE, m.DURATION), lambda rate, ns: rate * ns / 1e9),
-    ),
+    "dram__bytes.sum": (_both("dram__bytes_read.sum", "dram__bytes_write.sum"), _amount(m.DRAM_RATE)),
     "dram__bytes_read.sum": (_scaled("dram__sectors_read.sum", SECTOR_BYTES),),
     "dram__bytes_write.sum": (_scaled("dram__sectors_write.sum", SECTOR_BYTES),),
     m.L2_RATE: (_scaled("lts__t_sectors.sum.per_second", SECTOR_BYTES),),
-    "lts__t_bytes.sum": (_scaled("lts__t_sectors.sum", SECTOR_BYTES),),
+    "lts__t_bytes.sum": (_scaled("lts__t_sectors.sum", SECTOR_BYTES), _amount(m.L2_RATE)),
     "l1tex__t_bytes.sum": (_scaled("l1tex__t_sectors.sum", SECTOR_BYTES),),
     m.SM_ACTIVE: (
         _percent("sm__cycles_active.avg", m.CYCLES),

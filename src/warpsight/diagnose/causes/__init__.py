@@ -12,6 +12,7 @@ from warpsight.diagnose.causes import (
     shared_bank_conflicts,
     slow_pipe,
     small_grid,
+    small_tiles,
     tensor_cores_unused,
     uncoalesced_access,
 )
@@ -26,6 +27,7 @@ CAUSES: dict[str, Cause] = {
         uncoalesced_access,
         slow_pipe,
         legacy_mma,
+        small_tiles,
         tensor_cores_unused,
         divergence,
         small_grid,

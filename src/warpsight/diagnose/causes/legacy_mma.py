@@ -49,7 +49,7 @@ def _check(facts: Facts, read: Lookup) -> Suspect | None:
         min(2 * tensor, 0.75),
         relief={"tensor": _RATE[newest], **dict.fromkeys(("l1", "lsu", "l2", "issue", "alu"), _OPERAND_TRAFFIC)},
         place=lambda: places.stalled(read, "math_pipe_throttle"),
-        explains=("exposed_latency",),
+        explains=("exposed_latency", "small_tiles"),
     )
 
 

@@ -15,8 +15,6 @@ from warpsight.wording import figure, percent
 _LEAST_IDLE = 0.08
 # Achieved occupancy runs about this far below the theoretical in any kernel, as blocks start and drain.
 _USUAL_FILL = 0.85
-BRIEF_BLOCK_NS = 2000
-"""A block that lives no longer than this leaves its slot empty while the next one is launched."""
 
 _UNEVEN_FIX = Fix(
     "Even out the work: cut it into many smaller blocks, start the longest first, or let persistent blocks "
@@ -74,9 +72,7 @@ def _check(facts: Facts, read: Lookup) -> Suspect | None:
 def _thinning(facts: Facts, read: Lookup, waves: float) -> float:
     """The share of the warps that an SM lacks, while it works, because some have already finished."""
     achieved, allowed = read.peek(m.OCCUPANCY), read.peek(m.THEORETICAL_OCCUPANCY)
-    if not (achieved and allowed and waves and facts.duration_ns) or facts.uses_tensor_cores:
-        return 0.0
-    if facts.duration_ns / math.ceil(waves) < BRIEF_BLOCK_NS:
+    if not (achieved and allowed and waves and facts.duration_ns) or facts.uses_tensor_cores or facts.has_brief_blocks:
         return 0.0
     return max(1 - achieved / (allowed * min(waves, 1) * _USUAL_FILL), 0.0)
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 
 from warpsight.diagnose import stalls
-from warpsight.diagnose.causes.load_imbalance import BRIEF_BLOCK_NS
 from warpsight.diagnose.causes.small_grid import HALF_EMPTY
 from warpsight.diagnose.facts import Facts
 from warpsight.diagnose.rule import Cause, Fix, Suspect, need, need_speed_of_light
@@ -13,7 +12,8 @@ from warpsight.metrics import Lookup
 from warpsight.metrics import names as m
 from warpsight.wording import count, percent, plural, quantity
 
-_LIMITS = {limit: f"launch__occupancy_limit_{limit}" for limit in ("shared_mem", "registers", "blocks", "warps")}
+# In a tie the first is named: using less of a resource gains nothing once the SM's count of blocks is reached.
+_LIMITS = {limit: f"launch__occupancy_limit_{limit}" for limit in ("blocks", "shared_mem", "registers", "warps")}
 _SHARED_BYTES = ("launch__shared_mem_per_block_dynamic", "launch__shared_mem_per_block_static")
 _WARPS = "sm__maximum_warps_avg_per_active_cycle"
 _SCHEDULERS = 4
@@ -48,10 +48,11 @@ def _check(facts: Facts, read: Lookup) -> Suspect | None:
     waves = read.peek(m.WAVES)
     if waves is not None and waves < HALF_EMPTY:
         return None
-    if allowed <= _MOST_OCCUPANCY:
+    if achieved < allowed / 2 and facts.has_brief_blocks:
+        threads = quantity(read.get(m.BLOCK_SIZE))
+        limit, reason = "blocks", f"blocks of {threads} threads finish faster than new ones can start"
+    elif allowed <= _MOST_OCCUPANCY:
         limit, reason = _limiter(read)
-    elif achieved < allowed / 2 and waves and (facts.duration_ns or math.inf) / waves < BRIEF_BLOCK_NS:
-        limit, reason = "blocks", "blocks finish faster than new ones can start"
     else:
         return None
     # Registers seldom give way by more than half without spilling.

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from warpsight.diagnose import places
 from warpsight.diagnose.facts import Facts
 from warpsight.diagnose.loads import PIPES
@@ -16,6 +18,8 @@ _CONVERSIONS = ("F2F", "I2F", "F2I", "FRND")
 _BUSY = 0.55
 # A special function comes with range checks and scaling, and an integer division with a long correction.
 _SPECIAL_LENGTH, _DIVISION_LENGTH, _REPEAT_LENGTH = 4, 20, 7
+# The comparisons that correct each quotient. A hash multiplies high too, but without them.
+_CORRECTIONS = 2
 _BY_MODIFIER = "sass__inst_executed_per_opcode_with_modifier_all"
 
 _DOUBLE_FIX = Fix(
@@ -83,11 +87,16 @@ def _doubles(facts: Facts, pipe: str, busy: float) -> str:
 def _integer_division(facts: Facts, read: Lookup) -> Suspect | None:
     """There is no instruction for it: each takes a reciprocal by way of floats, multiplies high, and corrects."""
     steps = [facts.mix.share(opcode) for opcode in ("I2F", "MUFU", "F2I")]
-    if not min(steps) or max(steps) > 1.5 * min(steps) or facts.pressure(*PIPES) < _BUSY:
+    if not min(steps) or facts.pressure(*PIPES) < _BUSY:
+        return None
+    # Only a division converts with rounding up. Where modifiers were not counted, equal counts of the steps tell it.
+    reciprocals = _executed(read, r"I2F\b.*\.RP\b") / facts.mix.total
+    if not reciprocals and max(steps) > 1.5 * min(steps):
         return None
     # Where the divisor stays the same, the reciprocal is taken once and only the rest is repeated.
-    multiplies = _high_multiplies(read)
-    share = min(max(_DIVISION_LENGTH * min(steps), _REPEAT_LENGTH * multiplies / facts.mix.total), 0.85)
+    multiplies = _executed(read, r"IMAD\.HI\b")
+    repeats = min(multiplies / facts.mix.total, facts.mix.share("ISETP") / _CORRECTIONS)
+    share = min(max(_DIVISION_LENGTH * (reciprocals or min(steps)), _REPEAT_LENGTH * repeats), 0.85)
     if share < 0.25:
         return None
     read.cite_instance(_BY_MODIFIER, "IMAD.HI", multiplies)
@@ -102,10 +111,10 @@ def _integer_division(facts: Facts, read: Lookup) -> Suspect | None:
     )
 
 
-def _high_multiplies(read: Lookup) -> float:
+def _executed(read: Lookup, pattern: str) -> float:
     counts = read.instances(_BY_MODIFIER)
     pairs = zip(counts.ids, counts.values, strict=False) if counts else ()
-    return sum(n for mnemonic, n in pairs if str(mnemonic).startswith("IMAD.HI") and isinstance(n, (int, float)))
+    return sum(n for mnemonic, n in pairs if re.match(pattern, str(mnemonic)) and isinstance(n, (int, float)))
 
 
 CAUSE = Cause(

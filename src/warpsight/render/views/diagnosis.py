@@ -139,7 +139,9 @@ def _stop(result: Diagnosis) -> Iterator[Block]:
     if result.headroom is None and not result.at_roof:
         return
     yield Gap()
-    if result.at_roof:
+    if result.at_roof and result.prediction and result.prediction.confirmed is False:
+        yield Paragraph([Span("At its roof for the work that it does.", "warn"), levers])
+    elif result.at_roof:
         yield Paragraph([Span("At its roof: stop tuning.", "good"), levers])
     elif result.is_short:
         yield Paragraph([Span("Too short to tune: the time is the launch itself.", "warn"), levers])
