@@ -96,3 +96,21 @@ def test_repeats_are_grouped_and_ranked_by_the_time_to_save():
     assert [(group.label, group.launches) for group in analysis.groups] == [("small", (1, 2, 3)), ("good", (0,))]
     assert analysis.groups[0].share == 0.25
     assert [one.index for one in analysis.launches] == [0, 1, 2, 3]
+
+
+def without(launch, *prefixes):
+    """A recorded launch as text gives it: with no instances, and without these metrics."""
+    names = [name for name in launch.metric_names if not name.startswith(prefixes)]
+    return diagnose(made_up({name: launch[name] for name in names}))
+
+
+def test_cp_async_is_not_taken_for_uncoalesced_access():
+    diagnosis = without(report(DATA / "tiles.ncu-repz")[1], "memory_l2_", "derived__memory_l2_")
+    assert [finding.cause for finding in diagnosis.findings] == ["small_tiles"]
+    assert "uncoalesced_access" in [unknown.cause for unknown in diagnosis.unknowns]
+
+
+def test_integer_work_without_opcode_counts_is_not_called_at_its_roof():
+    diagnosis = without(report(DATA / "holdout.ncu-repz").select(kernel="modulo_slow")[0], "inst_executed")
+    assert not diagnosis.at_roof
+    assert [unknown.cause for unknown in diagnosis.unknowns] == ["slow_pipe"]

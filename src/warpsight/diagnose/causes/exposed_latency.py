@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from warpsight.diagnose import places
 from warpsight.diagnose.facts import Facts
-from warpsight.diagnose.rule import Cause, Fix, Suspect, cite_load, need_speed_of_light, need_stalls
+from warpsight.diagnose.rule import Cause, Fix, Missing, Suspect, cite_load, need_speed_of_light, need_stalls
 from warpsight.metrics import Lookup
 from warpsight.metrics import names as m
+from warpsight.source.opcodes import PER_OPCODE
 from warpsight.wording import percent
 
 _ASYNC_COPIES = ("LDGSTS", "UTMALDG", "UBLKCP")
@@ -59,6 +60,9 @@ def _matrix(facts: Facts, read: Lookup) -> Suspect | None:
     through_registers = facts.mix.share("LDG") > 0.01 and not facts.mix.share(*_ASYNC_COPIES)
     pressure = facts.pressure("tensor", "dram") if through_registers else facts.peak_pressure
     if pressure >= (_MOST_PRESSURE if through_registers else _MOST_PIPELINED):
+        # A busy L1 may be busy with copies through registers, which only the instruction counts would show.
+        if not facts.mix.total and facts.pressure("l1") > max(_MOST_PRESSURE, facts.pressure("tensor", "dram")):
+            raise Missing(PER_OPCODE)
         return None
     waits = need_stalls(facts)
     if waits.share("long_scoreboard") < _LEAST_SHARE / 2 or waits.share("long_scoreboard", "barrier") < _LEAST_SHARE:

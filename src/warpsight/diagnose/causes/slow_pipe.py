@@ -11,6 +11,7 @@ from warpsight.diagnose.rule import Cause, Fix, Missing, Suspect, cite_load
 from warpsight.diagnose.savings import busy_part
 from warpsight.metrics import Lookup
 from warpsight.metrics import names as m
+from warpsight.source.opcodes import PER_OPCODE
 from warpsight.wording import percent
 
 _DOUBLES = ("DFMA", "DADD", "DMUL", "DSETP")
@@ -47,6 +48,8 @@ def _check(facts: Facts, read: Lookup) -> Suspect | None:
         return division
     pipe = max(("fp64", "xu"), key=facts.pressure)
     if facts.pressure(pipe) < max(_BUSY, facts.pressure(*PIPES) - 0.02) or facts.uses_tensor_cores:
+        if _may_hide_division(facts):
+            raise Missing(PER_OPCODE)
         return None
     busy = cite_load(facts, read, pipe)
     conversions = facts.mix.share(*_CONVERSIONS)
@@ -109,6 +112,12 @@ def _integer_division(facts: Facts, read: Lookup) -> Suspect | None:
         place=lambda: places.by_address(read, places.EXECUTED),
         explains=("exposed_latency",),
     )
+
+
+def _may_hide_division(facts: Facts) -> bool:
+    """High multiplies run on the FMA pipe. Without opcode counts, it is then busy with next to no float work."""
+    floats = facts.mix.share("FFMA", "FADD", "FMUL", "HFMA2", "HMUL2")
+    return bool(facts.mix.total) and not facts.mix.counted_by and facts.pressure("fma") >= _BUSY and floats < 0.1
 
 
 def _executed(read: Lookup, pattern: str) -> float:

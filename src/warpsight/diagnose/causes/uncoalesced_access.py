@@ -36,7 +36,7 @@ _FIX = Fix(
 
 
 def _check(facts: Facts, read: Lookup) -> Suspect | None:
-    actual, ideal = _sectors(read)
+    actual, ideal = _sectors(facts, read)
     if not ideal or actual <= _TOLERATED * ideal:
         return None
     local = read.peek(_LOCAL) or 0
@@ -59,7 +59,7 @@ def _check(facts: Facts, read: Lookup) -> Suspect | None:
     )
 
 
-def _sectors(read: Lookup) -> tuple[float, float]:
+def _sectors(facts: Facts, read: Lookup) -> tuple[float, float]:
     """Sectors touched and sectors needed."""
     if read.peek(SECTORS) is not None and read.peek(_IDEAL) is not None:
         return read.get(SECTORS) or 0, read.get(_IDEAL) or 0
@@ -71,7 +71,9 @@ def _sectors(read: Lookup) -> tuple[float, float]:
             continue
         counted = True
         actual += sectors
-        used = read.get(used_name)
+        # ncu counts the sectors of cp.async but not its bytes, so their use reads as low as zero.
+        is_understated = not read.peek(used_name) or (sectors_name.endswith("ld.sum") and facts.mix.share("LDGSTS"))
+        used = None if is_understated else read.get(used_name)
         if sectors <= _TOLERATED * _WORD_SECTORS * requests:
             ideal += sectors
         elif used is not None:
