@@ -33,7 +33,7 @@ def _check(facts: Facts, read: Lookup) -> Suspect | None:
     if (chip and not chip.tensor_fp16) or facts.uses_tensor_cores:
         return None
     if not facts.mix.total:
-        if facts.load("fma") and facts.pressure("fma") < 0.15:
+        if facts.load("fma") and facts.pressure("fma") < 0.1:
             return None
         raise Missing(PER_OPCODE)
     if not chip or not _looks_like_a_product(facts, read) or not _streams_shared_operands(facts, read):
