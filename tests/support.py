@@ -8,6 +8,7 @@ import pytest
 import warpsight
 from warpsight.metrics import unit_of
 from warpsight.model import Details, Device, DictStore, Instances, LaunchRecord, Metric
+from warpsight.readers.binary.storage import Storage
 
 ROOT = Path(__file__).parent.parent
 DATA = ROOT / "tests" / "data"
@@ -17,6 +18,15 @@ H200 = SHARED / "h200"
 PUBLIC = SHARED / "public"
 
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="needs the reference reports in ../shared/data")
+
+
+class MemoryStorage(Storage):
+    def __init__(self, name, data):
+        super().__init__(name)
+        self._data = data
+
+    def read(self, offset, size):
+        return self._data[offset : offset + size]
 
 
 @cache

@@ -1,5 +1,6 @@
 """Recorded kernels with a planted cause and a twin without it."""
 
+import dataclasses
 import json
 from functools import cache
 from statistics import fmean
@@ -8,6 +9,8 @@ import pytest
 from support import DATA, DEMO, H200, PUBLIC, ROOT, needs_shared, report
 
 from warpsight import Expectation
+from warpsight.diagnose import diagnose
+from warpsight.model import Details, Device
 
 FILES = ("pairs", "triton", "holdout")
 CAUSES = json.loads((ROOT / "examples" / "pairs" / "causes.json").read_text())
@@ -107,6 +110,13 @@ def test_small_tiles_that_saturate_l2_are_not_told_to_stop():
         assert (diagnosis.bound, diagnosis.at_roof, diagnosis.top.cause) == ("l2", False, "small_tiles")
         assert "BLOCK_M" in diagnosis.top.fix
         assert error(diagnosis, large) < 0.1
+
+
+def test_a_naive_product_is_not_told_to_stop_where_there_are_no_tensor_cores():
+    naive = report(DATA / "pairs.ncu-repz").select(kernel="product_fast")[0]._record
+    diagnosis = diagnose(dataclasses.replace(naive, details=Details(Device("NVIDIA GeForce GTX 1660", (7, 5), 0))))
+    assert [finding.cause for finding in diagnosis.findings] == ["small_tiles"]
+    assert "in registers" in diagnosis.top.fix and not diagnosis.at_roof
 
 
 def test_a_dram_roof_comes_with_its_traffic():

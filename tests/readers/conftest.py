@@ -6,9 +6,8 @@ from functools import cache
 
 import pytest
 import zstandard
-from support import DATA
+from support import DATA, MemoryStorage
 
-from warpsight.readers.binary.storage import MemoryStorage
 from warpsight.readers.binary.wire import length_field, varint, varint_field
 from warpsight.readers.detect import read_storage
 

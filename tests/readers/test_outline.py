@@ -1,10 +1,9 @@
 import pytest
-from support import ROOT
+from support import ROOT, MemoryStorage
 
 import warpsight
 from warpsight.readers.binary import outline
 from warpsight.readers.binary.container import Span
-from warpsight.readers.binary.storage import MemoryStorage
 from warpsight.readers.binary.wire import length_field, varint_field
 
 METRICS = varint_field(1, 300) + length_field(13, b"m" * 9) * 40 + length_field(17, b"s" * 500)

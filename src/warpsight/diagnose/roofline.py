@@ -16,8 +16,9 @@ _MEMORY_CLOCK, _BUS_WIDTH = "device__attribute_memory_clock_rate", "device__attr
 _PRECISIONS = {"fp64": ("d", 1), "fp32": ("f", 1), "fp16": ("h", 2)}
 _OPERATIONS = {"add": 1, "mul": 1, "fma": 2}
 _TENSOR_OPS = re.compile(r"sm__ops_path_tensor_(?:op_\w+?_)?src_(\w+?)(?:_dst_\w+?)?(_sparsity_o\w+)?\.sum")
-# Compilers use HFMA2 to move constants, so a trace of a precision is not work.
+# A precision with less than this of the leading one's rate is left out.
 _LEAST_SHARE = 0.05
+# Compilers use HFMA2 to move constants. Below this share of its peak, and with no other half arithmetic, it is no work.
 _LEAST_HALF_LOAD = 0.0025
 
 

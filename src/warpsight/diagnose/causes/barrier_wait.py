@@ -13,8 +13,8 @@ _LEAST_SHARE = 0.3
 _INSTRUCTION_BYTES = 16
 
 _FIX = Fix(
-    "Share the work before the barrier among all warps (a tree or shuffle reduction, not one thread's loop), "
-    "synchronize less often, or use smaller blocks so that others run meanwhile.",
+    "Share the work before the barrier among all warps, and synchronize less often: reduce with warp shuffles, "
+    "which need no barrier, and give each thread more elements. Smaller blocks let others run meanwhile.",
     triton="Reductions across warps need barriers: lower num_warps, or accumulate in the loop and reduce once.",
 )
 

@@ -1,8 +1,8 @@
-"""A tensor-core kernel that saturates L2 by fetching the same operands again for each small tile."""
+"""A matrix product that saturates a cache by fetching the same operands again for each small tile."""
 
 from __future__ import annotations
 
-from warpsight.diagnose import places
+from warpsight.diagnose import places, products
 from warpsight.diagnose.bound import limiting_load
 from warpsight.diagnose.facts import Facts
 from warpsight.diagnose.loads import PIPES
@@ -10,54 +10,67 @@ from warpsight.diagnose.rule import Cause, Fix, Missing, Suspect, cite_load, nee
 from warpsight.diagnose.savings import busy_part
 from warpsight.metrics import Lookup
 from warpsight.metrics import names as m
-from warpsight.wording import figure, percent
+from warpsight.source.opcodes import PER_OPCODE
+from warpsight.wording import percent
 
-_LEAST_L2 = 0.7
+_LEAST_CACHE = 0.7
 _LEAST_TENSOR = 0.15
 _LEAST_REUSE = 4
 # A tile twice as large each way fetches half as much for the same product.
 _TRAFFIC = 0.5
 _LEAST_BLOCKS_PER_SM = 2
 
-_FIX = Fix(
+_BLOCK_FIX = Fix(
     "Give each block a larger output tile, such as 128×128 or 128×256, or share loads across a cluster by multicast.",
     triton="Raise BLOCK_M and BLOCK_N, to 128×128 or 128×256 with num_warps=8.",
     cute="Use a larger CTA tile, such as 128×128 or 128×256, or a cluster with TMA multicast.",
 )
+_THREAD_FIX = Fix(
+    "Have each thread compute a tile of outputs in registers, 4×4 or 8×8, from operands staged in shared memory.",
+    triton="Raise BLOCK_M and BLOCK_N, or lower num_warps, so that each thread holds more outputs.",
+)
 
 
 def _check(facts: Facts, read: Lookup) -> Suspect | None:
-    if facts.load("tensor") and facts.pressure("tensor") < _LEAST_TENSOR:
-        return None
     need_speed_of_light(facts)
     top = limiting_load(facts)
-    if not top or top.unit != "l2" or top.share < _LEAST_L2:
+    if not top or top.side not in ("l1", "l2") or top.share < _LEAST_CACHE:
         return None
-    if facts.load("tensor") is None:
-        raise Missing("sm__pipe_tensor_cycles_active" + m.ELAPSED)
     # With so few blocks, larger ones would leave SMs idle.
     if need(read.fork(), m.GRID_SIZE) < _LEAST_BLOCKS_PER_SM * need(read.fork(), m.SM_COUNT):
         return None
-    l2, tensor = cite_load(facts, read, "l2"), cite_load(facts, read, "tensor")
-    reuse = need(read, m.L2_RATE) / max(need(read, m.DRAM_RATE), 1)
-    if reuse < _LEAST_REUSE:
+    busy = cite_load(facts, read, top.unit)
+    if facts.pressure("tensor") >= _LEAST_TENSOR:
+        # An MMA's tile in registers is fixed, so a busy L1 has other causes.
+        if top.side != "l2" or need(read, m.L2_RATE) < _LEAST_REUSE * need(read, m.DRAM_RATE):
+            return None
+        pipe, who, fix = "tensor", "block", _BLOCK_FIX
+    elif not facts.mix.total:
+        raise Missing(PER_OPCODE)
+    elif products.is_fma_product(facts):
+        facts.mix.cite(read, *products.FMA, "LDG", "LDS")
+        pipe, who, fix = "fma", "thread", _THREAD_FIX
+    else:
         return None
+    arithmetic = facts.load(pipe)
+    idle = f", and {arithmetic.label} only {percent(cite_load(facts, read, pipe))}" if arithmetic else ""
     return Suspect(
-        f"Each tile fetches its operands anew, so L2 moves {figure(round(reuse))} times what DRAM does. It is "
-        f"{percent(l2)} busy, and the tensor cores only {percent(tensor)}.",
-        _FIX,
-        (1 - _TRAFFIC) * busy_part(l2),
-        relief={unit: _TRAFFIC for unit in ("l2", "l1", "lsu", *PIPES) if unit != "tensor"},
-        place=lambda: places.stalled(read, "long_scoreboard"),
+        f"Each {who} of this matrix product fetches its operands anew for too few outputs. "
+        f"That keeps {top.label} {percent(busy)} busy{idle}.",
+        fix,
+        (1 - _TRAFFIC) * busy_part(busy),
+        relief={unit: _TRAFFIC for unit in ("l2", "l1", "lsu", *PIPES) if unit != pipe},
+        place=lambda: places.stalled(read, "long_scoreboard", "lg_throttle", "mio_throttle"),
+        after=products.DEFECTS,
     )
 
 
 CAUSE = Cause(
     "small_tiles",
     "Tiles too small",
-    "A matrix kernel re-reads its operands from L2 so often that L2 saturates while the tensor cores have room.",
-    _FIX.cuda,
+    "A matrix product re-reads its operands so often that L1 or L2 saturates while the arithmetic pipes have room.",
+    _BLOCK_FIX.cuda,
     _check,
-    (m.L2_RATE, m.DRAM_RATE),
-    ("SpeedOfLight", "MemoryWorkloadAnalysis_Tables"),
+    (m.L2_RATE, m.DRAM_RATE, *products.READS),
+    ("SpeedOfLight", "InstructionStats", "MemoryWorkloadAnalysis_Tables"),
 )

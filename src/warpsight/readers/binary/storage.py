@@ -58,15 +58,6 @@ class _Stream(io.RawIOBase):
         return len(data)
 
 
-class MemoryStorage(Storage):
-    def __init__(self, name: str, data: bytes) -> None:
-        super().__init__(name)
-        self._data = data
-
-    def read(self, offset: int, size: int) -> bytes:
-        return self._data[offset : offset + size]
-
-
 class SpooledStorage(Storage):
     """Bytes that arrive piece by piece: in memory while they are few, then in a temporary file."""
 

@@ -83,7 +83,8 @@ def _row(one: Diagnosis, group: Group) -> list[Inline]:
             one.top.cause.replace("shared_", "").replace("_access", "").replace("_", " ").replace("mma", "MMA"), "warn"
         )
     else:
-        state = "too short" if one.is_short else f"{one.bound} roof" if one.at_roof else one.bound
+        bound = one.bound if one.bound in ("unknown", "underfilled", "balanced") else f"{one.bound}-bound"
+        state = "too short" if one.is_short else f"{one.bound} roof" if one.at_roof else bound
         verdict = Span(state, "good" if one.at_roof else "")
     ceiling = "≤" if group.is_ceiling and group.savable_ns else ""
     share = percent(group.share)

@@ -139,8 +139,10 @@ def _stop(result: Diagnosis) -> Iterator[Block]:
     if result.headroom is None and not result.at_roof:
         return
     yield Gap()
-    if result.at_roof and result.prediction and result.prediction.confirmed is False:
-        yield Paragraph([Span("At its roof for the work that it does.", "warn"), levers])
+    # The problem sets the DRAM traffic and the arithmetic, but the design sets what goes through the caches.
+    is_avoidable = result.bound in ("l1", "l2") or (result.prediction and result.prediction.confirmed is False)
+    if result.at_roof and is_avoidable:
+        yield Paragraph([Span("At its roof as written: only less work for this unit will help.", "warn"), levers])
     elif result.at_roof:
         yield Paragraph([Span("At its roof: stop tuning.", "good"), levers])
     elif result.is_short:
