@@ -19,6 +19,8 @@ STARTS = {
     "a shell": "os.system('tool')",
     "execvp": "subprocess.run(['env', 'tool'])",
     "posix_spawnp": "os.posix_spawnp('tool', ['tool'], os.environ); os.wait()",
+    "execle": "import ctypes; ctypes.CDLL(None).execle(shutil.which('tool').encode(), b'tool', None, None)",
+    "fexecve": "os.execve(os.open(shutil.which('tool'), os.O_RDONLY), ['tool'], {})",
     "a script's interpreter": "subprocess.run(['uses_tool'])",
 }
 
@@ -60,6 +62,12 @@ def test_a_static_child_is_not_started(guarded, start):
 
 def test_a_child_written_in_go_is_not_started(guarded):
     assert "tool was not started" in guarded("os.system('tool')", flags=(), source=TRUNCATE + GO_NOTE)
+
+
+@pytest.mark.parametrize("start", ["execle", "fexecve"])
+def test_a_child_that_is_given_no_environment_stays_guarded(guarded, start):
+    announcing = TRUNCATE.replace("return", 'puts("started"); return')
+    assert guarded(STARTS[start], flags=(), source=announcing).strip() == "started"
 
 
 def test_a_dynamic_child_and_the_c_librarys_own_tools_run(guarded):

@@ -20,7 +20,7 @@ from warpsight.run.injected.warpsight_injected.mirror import LISTING, Intent, Mi
 from warpsight.support.cleanup import scratch_folder
 
 _PRELOAD_SOURCES = tuple(
-    os.path.join(os.path.dirname(__file__), name) for name in ("mirror.c", "programs.c", "interpose.c")
+    os.path.join(os.path.dirname(__file__), name) for name in ("mirror.c", "programs.c", "interpose.c", "starting.c")
 )
 
 

@@ -1,4 +1,4 @@
-/* What mirror.c and programs.c offer to interpose.c. */
+/* What mirror.c and programs.c offer to the wrappers in interpose.c and starting.c. */
 #include <limits.h>
 
 #define INTERNAL __attribute__((visibility("hidden")))
