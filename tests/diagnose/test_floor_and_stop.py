@@ -117,6 +117,23 @@ def test_a_footprint_prices_the_rereads_of_blocks_that_share_data():
     assert diagnose(before("beams"), Expectation(bytes=spectra_bytes + power_bytes)).top == finding
 
 
+def test_reading_more_than_the_arguments_hold_is_priced():
+    spectra_bytes, power_bytes = 64 * 8 * 131072, 32 * 4 * 131072
+    diagnosis = diagnose(before("beams"), argument_bytes=spectra_bytes + power_bytes)
+    assert diagnosis.top.cause == "redundant_traffic" and "hold only 83.9 MB" in diagnosis.top.summary
+    assert 0.1 < diagnosis.top.saving < PAIRS["beams"]["saving"] and not diagnosis.at_roof
+
+
+@pytest.mark.parametrize("share_of_traffic", [1, 30])
+def test_large_arguments_prove_nothing(share_of_traffic):
+    """They may be a pool, of which the kernel reads one part many times."""
+    launch = before("beams")
+    argument_bytes = share_of_traffic * Lookup(launch).peek(m.DRAM_BYTES)
+    with_arguments, without = diagnose(launch, argument_bytes=argument_bytes), diagnose(launch)
+    assert (with_arguments.findings, with_arguments.floor_ns) == (without.findings, without.floor_ns)
+    assert not with_arguments.at_roof
+
+
 def test_a_footprint_alone_says_nothing_of_the_arithmetic():
     prediction = diagnose(before("beams"), Expectation(bytes=8e7)).prediction
     assert prediction.expected == "80 MB" and prediction.summary.startswith("Those bytes need")

@@ -109,7 +109,7 @@ def test_a_report_of_another_program_is_said_to_be(program):
 def test_recorded_shapes_give_the_footprint_of_an_operators_only_kernel(program, monkeypatch, kernels, expected):
     given = []
 
-    def diagnose(launch, footprint_bytes):
+    def diagnose(launch, footprint_bytes, argument_bytes):
         given.append(footprint_bytes)
         return report(DEMO)[0].diagnose()
 

@@ -59,6 +59,67 @@ def test_auto_on_an_executable(cli, transpose, tracer):
     assert program["kernel_count"] == 3 and "transpose_naive" in program["profiled"][0]["name"]
 
 
+READERS = """
+constexpr size_t COUNT = 1 << 26;
+__device__ float variable[COUNT];
+__device__ void add_up(const float* data, float* sums) {
+  float sum = 0;
+  for (int part = 0; part < 16; part++) sum += data[(blockIdx.x * 16 + part) * 256 + threadIdx.x];
+  if (sum > blockIdx.y) sums[threadIdx.x] = sum;
+}
+__global__ void read_again(const float* data, float* sums) { add_up(data, sums); }
+__global__ void read_through_table(float** table, float* sums) { add_up(table[blockIdx.y], sums); }
+__global__ void read_variable(float* sums) { add_up(variable, sums); }
+int main() {
+  float *data, *sums, *buffers[2], **table;
+  cudaMalloc(&data, 4 * COUNT), cudaMalloc(&sums, 1024), cudaMalloc(&table, sizeof buffers);
+  for (float*& buffer : buffers) cudaMalloc(&buffer, 4 * COUNT);
+  cudaMemcpy(table, buffers, sizeof buffers, cudaMemcpyHostToDevice);
+  while (cudaDeviceSynchronize() == cudaSuccess) {
+    read_again<<<dim3(COUNT / 4096, 4), 256>>>(data, sums);
+    read_through_table<<<dim3(COUNT / 4096, 2), 256>>>(table, sums);
+    read_variable<<<COUNT / 4096, 256>>>(sums);
+  }
+}
+"""
+TRITON_READER = """
+import torch, triton, triton.language as tl
+
+@triton.jit
+def read_again(data, sums, BLOCK: tl.constexpr):
+    values = tl.load(data + tl.program_id(0) * BLOCK + tl.arange(0, BLOCK))
+    tl.store(sums + tl.program_id(1) * tl.num_programs(0) + tl.program_id(0), tl.sum(values))
+
+data, sums = torch.randn(1 << 26, device="cuda"), torch.empty(4, 1 << 14, device="cuda")
+while True:
+    read_again[(1 << 14, 4)](data, sums, 4096)
+    torch.cuda.synchronize()
+"""
+
+
+def savings_of_rereads(*command):
+    """What `run --auto` says that each profiled kernel would save by reading its data once."""
+    savings = {}
+    for kernel in warpsight.auto_run([str(word) for word in command]).diagnose().profiled:
+        findings = [finding for finding in kernel.diagnosis.findings if finding.cause == "redundant_traffic"]
+        savings[kernel.diagnosis.name] = findings[0].saving if findings else None
+    return savings
+
+
+@pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
+def test_the_allocations_behind_pointer_arguments_show_rereads():
+    Path("readers.cu").write_text(READERS)
+    subprocess.run(["nvcc", "-O3", "-lineinfo", "-arch=native", "-o", "readers", "readers.cu"], check=True)
+    savings = savings_of_rereads("./readers")
+    assert savings.pop("read_again") > 0.3 and savings == {"read_through_table": None, "read_variable": None}
+
+
+@needs_triton
+def test_the_tensors_of_a_triton_kernel_show_rereads():
+    Path("reader.py").write_text(TRITON_READER)
+    assert savings_of_rereads(sys.executable, "reader.py")["read_again"] > 0.3
+
+
 @pytest.mark.skipif(not find_spec("transformers"), reason="needs transformers")
 def test_auto_on_a_model(cli):
     script = ROOT / "examples" / "programs" / "train_llama.py"

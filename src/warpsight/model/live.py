@@ -95,6 +95,8 @@ class LiveRun(Struct, frozen=True):
     memory: GpuMemory | None = None
     set_at: dict[str, UserStatement] = {}
     """By the name of a field above, the line of the user's files that makes that setting, where only one does."""
+    argument_bytes: dict[str, int | None] = {}
+    """By a kernel's name, the most that the buffers among the arguments of one of its launches held."""
     has_statements: bool = False
     """Whether the trace's Python frames include a span for each statement, inside the span of its function.
 

@@ -91,10 +91,14 @@ class Measurements:
     Nothing that is read here is cited. A cause that relies on a measurement cites it through its own lookup.
     """
 
-    def __init__(self, launch: LaunchRecord, footprint_bytes: float | None = None) -> None:
+    def __init__(
+        self, launch: LaunchRecord, footprint_bytes: float | None = None, argument_bytes: float | None = None
+    ) -> None:
         self.launch = launch
         self.footprint_bytes = footprint_bytes
         """The bytes of the launch's inputs and outputs, where the caller knows them."""
+        self.argument_bytes = argument_bytes
+        """The bytes of the buffers that its arguments point into, where the caller knows them. It may use only part."""
         self.lookup = Lookup(launch)
         self.table = table_of(launch)
         self.chip = chip_of(launch.device)

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from warpsight.hardware import WARP_SIZE, WIDEST_ACCESS_BYTES
+from warpsight.kernel.attribution.pointers import uses_only_its_arguments
 from warpsight.kernel.diagnosis.global_accesses import WORD_BYTES, GlobalAccess
 from warpsight.kernel.diagnosis.measurements import Measurements, peak_bandwidth
 from warpsight.metrics import names as m
@@ -75,6 +76,18 @@ def needed_traffic(measured: Measurements) -> NeededTraffic | None:
     return _needed_by_totals(measured, moved_bytes, cached_bytes)
 
 
+def reread_bytes(measured: Measurements) -> float:
+    """Return what DRAM reads beyond all that the launch's arguments point into, or 0 where that shows no re-read."""
+    read_bytes, argument_bytes = measured.lookup.peek(m.DRAM_READ), measured.argument_bytes
+    if not read_bytes or not argument_bytes:
+        return 0.0
+    # The unused parts of sectors are another cause's waste.
+    asked_bytes = loaded_bytes(measured.global_accesses) + (measured.lookup.peek(m.TMA_LOADED) or 0)
+    if min(read_bytes, asked_bytes) <= _SAME_BYTES_RATIO * argument_bytes:
+        return 0.0
+    return read_bytes - argument_bytes if uses_only_its_arguments(measured.table) else 0.0
+
+
 def moved_dram_bytes(measured: Measurements) -> float | None:
     """Return the bytes that DRAM moved, by their count or else by its load; None if neither gives them."""
     counted_bytes = measured.lookup.peek(m.DRAM_BYTES)
@@ -103,7 +116,10 @@ def _needed_by_accesses(
     # The last of the output is still in L2 when the kernel ends. Stores beyond that went to the same addresses.
     output_bytes = min(stored_bytes, written_bytes + cached_bytes / _USABLE_L2_SHARE)
 
-    if read_bytes <= cached_bytes or _streams_once(measured, read_bytes, pass_bytes, output_bytes):
+    if measured.argument_bytes and reread_bytes(measured):
+        pass_bytes = min(pass_bytes, measured.argument_bytes)
+        asked_bytes = measured.argument_bytes
+    elif read_bytes <= cached_bytes or _streams_once(measured, read_bytes, pass_bytes, output_bytes):
         return NeededTraffic(moved_bytes, min(read_bytes, pass_bytes) + min(written_bytes, stored_bytes), True)
     # Data that is fetched twice did not fit in L2. Where DRAM serves every pass in full, one of them is needed.
     input_bytes = max(cached_bytes, output_bytes / max(len(passes), 1))

@@ -36,12 +36,14 @@ def diagnose(
     *,
     blame: bool = False,
     footprint_bytes: float | None = None,
+    argument_bytes: float | None = None,
 ) -> Diagnosis:
     """Return what bounds `launch`, its root causes, and what fixing each is worth.
 
     `expect` is confirmed or refuted in the result's `prediction`. `blame` traces waits to the loads that cause them.
     `footprint_bytes` is the size of the launch's inputs plus that of its outputs, so that what is updated in place
     counts twice. It prices DRAM's re-reads, or proves that there are none. The bytes of `expect` stand in for it.
+    `argument_bytes` is the size of the buffers that its arguments point into. That only prices re-reads.
     """
     # The modules for compiled code, predictions and blame are imported on first use, to keep start-up short.
     if launch.kind == "compiled":
@@ -52,7 +54,7 @@ def diagnose(
         return diagnose_code(launch)
     if expect and not footprint_bytes:
         footprint_bytes = expect.bytes
-    measured = Measurements(launch, footprint_bytes)
+    measured = Measurements(launch, footprint_bytes, argument_bytes)
     diagnosis = _diagnose_profile(measured, blame)
     if expect is None:
         return diagnosis

@@ -55,6 +55,13 @@ class _TracedKernel(NamedTuple):
     registers: int
 
 
+class _DataSizes(NamedTuple):
+    """What a trace tells of the size of a launch's data, as the arguments of `diagnose`."""
+
+    footprint_bytes: float | None
+    argument_bytes: float | None
+
+
 class ReportMatcher:
     """Matches the launches of ncu reports to a step's kernels. A launch is diagnosed only once it has matched."""
 
@@ -63,11 +70,9 @@ class ReportMatcher:
         self._positions_by_function = defaultdict(list)
         for position, launch in enumerate(self._launches):
             self._positions_by_function[function_name(launch.name)].append(position)
-        self._footprints: dict[int, float | None] = {}
-        """By a launch's position, the bytes of its tensors, from the first step in which it matched."""
-        self._diagnosis = cache(
-            lambda position: diagnose(self._launches[position], footprint_bytes=self._footprints[position])
-        )
+        self._sizes: dict[int, _DataSizes] = {}
+        """By a launch's position, the size of its data, from the first step in which it matched."""
+        self._diagnosis = cache(lambda position: diagnose(self._launches[position], **self._sizes[position]._asdict()))
         self._same_code = cache(self._find_same_code)
 
     def profiled_kernels(self, step: StepModel) -> tuple[ProfiledKernel, ...]:
@@ -114,8 +119,8 @@ class ReportMatcher:
             for position, own_work in shared:
                 matches[position] |= own_work
         for position, work in matches.items():
-            if position not in self._footprints:
-                self._footprints[position] = _footprint_bytes(step, work)
+            if position not in self._sizes:
+                self._sizes[position] = _DataSizes(_footprint_bytes(step, work), _argument_bytes(step, work))
         return matches
 
     def _by_duration(self, step: StepModel, positions: list[int], work: Mask) -> Iterator[tuple[int, Mask]]:
@@ -207,6 +212,13 @@ def _footprint_bytes(step: StepModel, work: Mask) -> float | None:
             return None
         footprints.add(required.bytes)
     return footprints.pop() if len(footprints) == 1 else None
+
+
+def _argument_bytes(step: StepModel, work: Mask) -> float | None:
+    """Return the most that the buffers of this work's kernel held, if the live run measured them in every launch."""
+    measured = step.trace.live.argument_bytes if step.trace.live else {}
+    sizes = [measured.get(step.trace.strings[name]) or 0 for name in unique(step.work.name[work]).tolist()]
+    return max(sizes) if all(sizes) else None
 
 
 def _is_known(fixes: Sequence[StepFix], cause: str, work: Mask) -> bool:

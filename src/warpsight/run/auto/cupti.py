@@ -16,7 +16,7 @@ from warpsight.run import driver
 from warpsight.run.auto.launch_log import LaunchLog
 from warpsight.run.c_compiler import shared_library
 
-_SOURCE = os.path.join(os.path.dirname(__file__), "tracer.c")
+_SOURCES = tuple(os.path.join(os.path.dirname(__file__), name) for name in ("tracer.c", "arguments.c"))
 _INSTALL_FOLDERS = (
     "/usr/local/cuda*/extras/CUPTI/lib64",
     "/usr/local/cuda*/lib64",
@@ -47,7 +47,7 @@ class _LoggedActivity(NamedTuple):
 def injection() -> dict[str, str]:
     """The variables that make the driver load the tracer. Empty without CUPTI or a C compiler."""
     cupti = find_cupti() if sys.platform == "linux" else None
-    library = shared_library((_SOURCE,)) if cupti else None
+    library = shared_library(_SOURCES) if cupti else None
     if not (cupti and library):
         return {}
     return {"CUDA_INJECTION64_PATH": library, "WARPSIGHT_CUPTI": cupti}

@@ -68,6 +68,8 @@ class LaunchLog:
         self.clock_start_ns: int | None = None
         """When `tracer.c` went over to recording kernels alone. Later launches are in `clocked_starts` only."""
         self.clocked_starts = array("q")
+        self.argument_bytes: dict[str, int | None] = {}
+        """As in a `LiveRun`."""
         self._seen_by_own_profiler = 0
         self._bytes_read = 0
 
@@ -87,6 +89,8 @@ class LaunchLog:
                 self.is_from_cupti = True
             elif kind == "name":
                 self.names[int(fields[0])] = fields[1]
+            elif kind == "arguments":
+                self.argument_bytes[self.names[int(fields[0])]] = int(fields[1]) or None
             elif kind == "setup":
                 self.set_up_launches = len(self.ids)
                 self.autotuning_launches += int(fields[0])

@@ -11,6 +11,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "arguments.h"
+
 /* Values of CUpti_CallbackDomain and CUpti_ActivityKind, and the most names that are kept. */
 enum { DRIVER_DOMAIN = 1, RUNTIME_DOMAIN = 2 };
 enum { COPY = 1, MEMSET = 2, DRIVER = 4, RUNTIME = 5, KERNEL = 10, PEER_COPY = 22, NAMES = 1 << 16 };
@@ -66,6 +68,18 @@ static unsigned name_id(const char *name) {
     return slot;
 }
 
+/* Only the most that each kernel has been given is of use. */
+static void write_argument_bytes(const char *kernel, uint64_t bytes) {
+    static uint64_t most[NAMES];
+    pthread_mutex_lock(&lock);
+    unsigned id = name_id(kernel);
+    if (bytes > most[id]) {
+        most[id] = bytes;
+        fprintf(out, "arguments\t%u\t%" PRIu64 "\n", id, bytes == UNKNOWN_BYTES ? 0 : bytes);
+    }
+    pthread_mutex_unlock(&lock);
+}
+
 static void write_record(const Record *r) {
     const char *name;
     if (r->kind == KERNEL) {
@@ -118,6 +132,7 @@ static void *record_only_kernels_once_asked(void *request_path) {
     fflush(out);
     pthread_mutex_unlock(&lock);
     for (const int *kind = (const int[]){RUNTIME, DRIVER, COPY, PEER_COPY, MEMSET, 0}; *kind; kind++) disable(*kind);
+    stop_watching_arguments();
     return NULL;
 }
 
@@ -149,6 +164,7 @@ int InitializeInjection(void) {
         for (const int *kind = (const int[]){KERNEL, COPY, PEER_COPY, MEMSET, RUNTIME, DRIVER, 0}; *kind && !status; kind++)
             status = enable(*kind);
         if (!status && flush_every) flush_every(200);
+        if (!status) watch_arguments(cupti, write_argument_bytes);
         if (!status) atexit(on_exit_flush);
         if (!status && asprintf(&clock_request, "%s/clock", folder) > 0)
             pthread_create(&thread, NULL, record_only_kernels_once_asked, clock_request);

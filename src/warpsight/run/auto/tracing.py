@@ -201,7 +201,10 @@ def _convert_cupti_log(log: LaunchLog, stretch: SteadyStretch | None, devices: S
         kept = min(kept, max(_FEWEST_LAUNCHES_KEPT, _STEPS_KEPT * (end - first) // stretch.steps))
     events = list(cupti.trace_events(log, max(first, end - kept), end))
     stem = log.path.removesuffix(".log")
-    live: dict[str, Any] = {"ns_per_kernel": log.ns_per_kernel(stretch, least_s=0) if stretch else None}
+    live: dict[str, Any] = {
+        "ns_per_kernel": log.ns_per_kernel(stretch, least_s=0) if stretch else None,
+        "argument_bytes": log.argument_bytes,
+    }
     since_ns, until_ns = min(event["ts"] for event in events), max(event["ts"] + event["dur"] for event in events)
     if samples := read_samples(stem + ".stacks", log.process, since_ns, until_ns):
         events += samples.events

@@ -22,7 +22,7 @@ from warpsight.kernel.diagnosis.global_accesses import SECTORS, WORD_BYTES
 from warpsight.kernel.diagnosis.instruction_mix import BOOKKEEPING
 from warpsight.kernel.diagnosis.matrix_products import decide_fma_product
 from warpsight.kernel.diagnosis.measurements import Measurements
-from warpsight.kernel.diagnosis.needed_traffic import L2_SIZE, loaded_bytes, needed_traffic, passes_of
+from warpsight.kernel.diagnosis.needed_traffic import L2_SIZE, loaded_bytes, needed_traffic, passes_of, reread_bytes
 from warpsight.kernel.savings import DemandEdit
 from warpsight.metrics import Lookup
 from warpsight.metrics import names as m
@@ -136,16 +136,28 @@ def _detect_steps_in_global_memory(measured: Measurements, lookup: Lookup) -> De
 
 
 def _detect_beyond_footprint(measured: Measurements, lookup: Lookup) -> Detection | None:
-    """Detect that DRAM moves more than the launch's inputs and outputs, where their size is known."""
-    traffic = needed_traffic(measured) if measured.footprint_bytes else None
-    if traffic is None or traffic.needed_bytes != measured.footprint_bytes or traffic.is_all_needed:
+    """Detect that DRAM moves more than the launch's inputs and outputs, or reads more than its arguments hold."""
+    traffic = needed_traffic(measured) if measured.footprint_bytes or measured.argument_bytes else None
+    if traffic is None or traffic.is_all_needed:
         return None
-    busy = cite_utilization(measured, lookup, "dram")
-    moved_bytes = lookup.get(m.DRAM_BYTES) or traffic.moved_bytes
-    kept, timing = traffic.needed_bytes / moved_bytes, measured.timing
+    if traffic.needed_bytes == measured.footprint_bytes:
+        moved_bytes = lookup.get(m.DRAM_BYTES) or traffic.moved_bytes
+        kept = traffic.needed_bytes / moved_bytes
+        waste = (
+            f"DRAM moves {quantity(moved_bytes, 'byte')} for {quantity(traffic.needed_bytes, 'byte')} of inputs "
+            f"and outputs: each byte about {figure(round(1 / kept, 1))} times."
+        )
+    elif wasted_bytes := reread_bytes(measured):
+        kept = 1 - wasted_bytes / traffic.moved_bytes
+        waste = (
+            f"DRAM reads {quantity(lookup.get(m.DRAM_READ), 'byte')}, though the buffers that the kernel is given "
+            f"hold only {quantity(measured.argument_bytes, 'byte')}."
+        )
+    else:
+        return None
+    busy, timing = cite_utilization(measured, lookup, "dram"), measured.timing
     return Detection(
-        f"DRAM moves {quantity(moved_bytes, 'byte')} for {quantity(traffic.needed_bytes, 'byte')} of inputs "
-        f"and outputs: each byte about {figure(round(1 / kept, 1))} times. That keeps it {percent(busy)} busy.",
+        f"{waste} That keeps it {percent(busy)} busy.",
         _KEEP_SHARED_DATA_CACHED,
         # L2 serves the loads that went to DRAM again.
         DemandEdit({"dram": kept}, {"memory": kept + (1 - kept) * timing.l2 / timing.dram}, is_counted=True),

@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from .statements import StatementTracer, as_python_frames
+from .triton_arguments import TritonArguments
 
 # These are judgements, which keep a trace under about 100 MB and a few seconds to save.
 _USUAL_STEPS, _UNEVEN_STEPS = 4, 20
@@ -73,6 +74,7 @@ class StepTrace:
         self._step_span: Any = None
         self._statements: StatementTracer | None = None
         self._is_prepared = False
+        self._arguments = TritonArguments(torch)
 
     def at_boundary(self) -> bool:
         """End a step and begin the next. Returns False if the last has ended, and the trace is to be saved."""
@@ -92,6 +94,7 @@ class StepTrace:
         """Stop the profiler, if it has been started."""
         if self._statements:
             self._statements.stop()
+        self._arguments.stop()
         self._end_step()
         if self._next_step > 0:
             self.profiler.__exit__(None, None, None)
@@ -100,7 +103,8 @@ class StepTrace:
         """Stop the profiler, and write its trace to `path` with the facts of `live`."""
         note_rank(self._torch)
         self.stop()
-        save_trace(self.profiler, path, {**live, "has_statements": self._statements is not None})
+        traced = {"has_statements": self._statements is not None, "argument_bytes": self._arguments.bytes}
+        save_trace(self.profiler, path, {**live, **traced})
 
     def _start(self) -> None:
         self.profiler._start_trace()

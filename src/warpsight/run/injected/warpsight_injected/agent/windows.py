@@ -25,6 +25,7 @@ from .cuda import has_started_cuda
 from .orders import read_json
 from .statements import StatementTracer
 from .step_trace import make_profiler, note_rank, save_trace
+from .triton_arguments import TritonArguments
 
 _WINDOW_S = 0.2
 _RETRY_S = 0.002
@@ -42,6 +43,7 @@ class WindowTracer:
         self._torch = torch
         self._has_cuda = False
         self._statements: StatementTracer | None = None
+        self._arguments: TritonArguments | None = None
         self._is_done = False
         self._window: Any = None
         """Our profiler, while it runs."""
@@ -132,6 +134,8 @@ class WindowTracer:
 
     def _open_window(self, *, is_detailed: bool = False, with_stacks: bool = False) -> None:
         self._is_detailed = is_detailed
+        if is_detailed:
+            self._arguments = TritonArguments(self._torch)
         self._window = make_profiler(self._torch, with_operators=is_detailed, with_stacks=with_stacks)
         self._window.__enter__()
         if with_stacks and StatementTracer.is_available(self._torch):
@@ -178,7 +182,10 @@ class WindowTracer:
                 self._statements.stop()
             note_rank(self._torch)
             self._window.__exit__(None, None, None)
-            save_trace(self._window, self._path("json"), {"has_statements": self._statements is not None})
+            assert self._arguments is not None
+            self._arguments.stop()
+            live = {"has_statements": self._statements is not None, "argument_bytes": self._arguments.bytes}
+            save_trace(self._window, self._path("json"), live)
 
     def _give_way_to_own_profiler(self, module: Any) -> None:
         """Only one profiler can run. The program's own has precedence, and what it saves is kept as a last resort."""
