@@ -270,9 +270,27 @@ def test_a_program_builds_and_loads_its_own_code(project, native_mechanism):
 @pytest.mark.parametrize("name", ["preload", "python"])
 def test_a_write_that_slips_past_is_refused(project, monkeypatch, name):
     use(name, monkeypatch)
-    raw_openat = {"x86_64": 257, "aarch64": 56}[os.uname().machine]
-    source = f"import ctypes, os; assert ctypes.CDLL(None).syscall({raw_openat}, -100, b'last.pt', os.O_WRONLY) < 0"
+    source = """
+        import ctypes, errno, os
+        openat2, how = 437, (ctypes.c_uint64 * 3)(os.O_WRONLY)
+        assert ctypes.CDLL(None, use_errno=True).syscall(openat2, -100, b"last.pt", how, ctypes.c_size_t(24)) < 0
+        assert ctypes.get_errno() == errno.EACCES
+    """
     assert succeeds(python(source)) == []
+
+
+def test_system_calls_by_number_see_the_programs_own_files(project, monkeypatch):
+    """Boost asks for a file's status in this way, and nsys does not start if it cannot see the folder that it made."""
+    use("preload", monkeypatch)
+    openat, renameat2, statx = {"x86_64": (257, 316, 332), "aarch64": (56, 276, 291)}[os.uname().machine]
+    source = f"""
+        import ctypes, os
+        syscall, here = ctypes.CDLL(None).syscall, -100
+        assert syscall({openat}, here, b"draft", os.O_WRONLY | os.O_CREAT, 0o600) > 0
+        assert syscall({statx}, here, b"draft", 0, 0, ctypes.create_string_buffer(256)) == 0
+        assert syscall({renameat2}, here, b"draft", here, b"last.pt", 0) == 0 and not os.path.getsize("last.pt")
+    """
+    assert succeeds(python(source)) == ["last.pt"]
 
 
 def test_files_in_shared_memory_survive_too(mechanism):

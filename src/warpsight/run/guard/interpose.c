@@ -13,6 +13,7 @@
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/un.h>
 #include <unistd.h>
 
@@ -291,4 +292,23 @@ DEFINE(int, bind, (int socket, const void *address, socklen_t size)) {
 }
 DEFINE(int, connect, (int socket, const void *address, socklen_t size)) {
     return with_located_address(NEXT(connect), socket, address, size, READ);
+}
+
+/* System calls by their number. Boost, and so nsys, makes in this way those that an old C library has no function for. */
+
+static long (*next_syscall)(long, ...);
+/* An allocator may make a system call while it holds its lock, which is no time for dlsym. */
+__attribute__((constructor)) static void find_syscall(void) { next_syscall = dlsym(RTLD_NEXT, "syscall"); }
+
+DEFINE(long, syscall, (long number, long first, long second, long third, long fourth, long fifth, long sixth)) {
+    if (!next_syscall) find_syscall();
+    if (number != SYS_openat && number != SYS_statx && number != SYS_renameat2)
+        return next_syscall(number, first, second, third, fourth, fifth, sixth);
+    int at = first;
+    Path path = (Path)second;
+    if (number == SYS_statx) return next_syscall(number, at, AT(at, path, BY_FLAGS(third)), third, fourth, fifth);
+    if (number == SYS_renameat2)
+        return next_syscall(number, at, AT(at, path, REMOVE), third, AT(third, (Path)fourth, REPLACE), fifth);
+    int writes = third & (O_WRONLY | O_RDWR | O_CREAT | O_TRUNC);
+    return next_syscall(number, at, writes ? TO_OPEN(at, path, third) : path, third, fourth);
 }
