@@ -102,10 +102,12 @@ def test_a_rollout_and_its_updates_are_one_step(traced):
             def forward(self, x): time.sleep(0.01); return x
         policy = Policy()
         while True:
-            for _ in range(8): policy(x)
+            for number in range(8): policy(torch.ones(1 + number % 2))
             for _ in range(4): time.sleep(0.005); update()
     """
-    assert_step_takes(traced(MODEL + textwrap.dedent(loop), steady_s=3)[0], 0.1)
+    (trace,) = traced(MODEL + textwrap.dedent(loop), steady_s=3)
+    assert_step_takes(trace, 0.1)
+    assert trace.live.shapes_vary is False
 
 
 def test_inference_is_told_by_its_outermost_module_whose_inputs_are_read(traced):

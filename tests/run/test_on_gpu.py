@@ -61,7 +61,7 @@ def test_auto_on_an_executable(cli, transpose, tracer):
 
 READERS = """
 constexpr size_t COUNT = 1 << 26;
-__device__ float variable[COUNT];
+__device__ float variable[3 * COUNT];
 __device__ void add_up(const float* data, float* sums) {
   float sum = 0;
   for (int part = 0; part < 16; part++) sum += data[(blockIdx.x * 16 + part) * 256 + threadIdx.x];
@@ -71,14 +71,14 @@ __global__ void read_again(const float* data, float* sums) { add_up(data, sums);
 __global__ void read_through_table(float** table, float* sums) { add_up(table[blockIdx.y], sums); }
 __global__ void read_variable(float* sums) { add_up(variable, sums); }
 int main() {
-  float *data, *sums, *buffers[2], **table;
+  float *data, *sums, *buffers[3], **table;
   cudaMalloc(&data, 4 * COUNT), cudaMalloc(&sums, 1024), cudaMalloc(&table, sizeof buffers);
   for (float*& buffer : buffers) cudaMalloc(&buffer, 4 * COUNT);
   cudaMemcpy(table, buffers, sizeof buffers, cudaMemcpyHostToDevice);
   while (cudaDeviceSynchronize() == cudaSuccess) {
-    read_again<<<dim3(COUNT / 4096, 4), 256>>>(data, sums);
-    read_through_table<<<dim3(COUNT / 4096, 2), 256>>>(table, sums);
-    read_variable<<<COUNT / 4096, 256>>>(sums);
+    read_again<<<dim3(COUNT / 4096, 3), 256>>>(data, sums);
+    read_through_table<<<dim3(COUNT / 4096, 3), 256>>>(table, sums);
+    read_variable<<<3 * COUNT / 4096, 256>>>(sums);
   }
 }
 """

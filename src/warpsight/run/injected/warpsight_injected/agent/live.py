@@ -179,6 +179,7 @@ class LiveAgent:
             self._trace_at = self._orders.start_step
             self._enter(READY)
             return
+        self._settings.begin_steps()
         self._clock = StepClock(self._torch, self._hooks)
         self._enter(CLOCKING)
 
@@ -186,6 +187,7 @@ class LiveAgent:
         clock, known_steps = self._clock, self._orders.known_steps
         assert clock is not None and self._rule is not None
         clock.end_step()
+        self._settings.end_step()
         if known_steps is None:
             if len(clock.open_steps_s) < FEWEST_STEPS or sum(clock.open_steps_s) < self._orders.steady_s / 2:
                 return

@@ -46,6 +46,9 @@ class SettingsReader:
         self._model: Any = None
         self._shapes: dict[int, deque[tuple[Any, ...]]] = {}
         """For each model, the shapes of the tensors in its latest calls."""
+        self._shapes_in_step: set[tuple[Any, ...]] = set()
+        self._shapes_by_step: deque[frozenset[tuple[Any, ...]]] = deque(maxlen=_WATCHED_CALLS)
+        """For each of the latest steps, the shapes with which it called its models. One step may use several."""
         self._masks: deque[Any] = deque(maxlen=_WATCHED_CALLS)
         self._was_given_cache = False
         self._generate_keywords: dict[str, Any] | None = None
@@ -65,6 +68,7 @@ class SettingsReader:
         tensors = [value for value in inputs.values() if isinstance(value, self._torch.Tensor) and not value.is_nested]
         shapes = self._shapes.setdefault(id(call.model), deque(maxlen=_WATCHED_CALLS))
         shapes.append(tuple(tuple(tensor.shape) for tensor in tensors))
+        self._shapes_in_step.add(shapes[-1])
         mask = inputs.get("attention_mask")
         if isinstance(mask, self._torch.Tensor) and mask.dim() == 2:
             self._masks.append(mask)
@@ -74,6 +78,16 @@ class SettingsReader:
             self._generate_keywords = {name: inputs[name] for name in names if inputs.get(name) is not None}
         if kind == "generate" or self._model is None:
             self._model = call.model
+
+    def begin_steps(self) -> None:
+        """Take note that the first whole step begins."""
+        self._shapes_by_step.clear()
+        self._shapes_in_step.clear()
+
+    def end_step(self) -> None:
+        """Take note of the boundary between two steps."""
+        self._shapes_by_step.append(frozenset(self._shapes_in_step))
+        self._shapes_in_step.clear()
 
     def read(self, loader_waits_s: Mapping[LoaderRecord, float]) -> dict[str, Any]:
         """The facts so far. `loader_waits_s` is each DataLoader's mean wait in a clocked step."""
@@ -87,7 +101,7 @@ class SettingsReader:
             with suppress(Exception):  # a fact that this version of a library hides stays unknown
                 facts.update(read_facts())
         if self._shapes:
-            facts["shapes_vary"] = any(len(set(shapes)) > 1 for shapes in self._shapes.values())
+            facts["shapes_vary"] = len(set(self._shapes_by_step)) > 1
         facts["set_at"] = _setting_lines()
         return facts
 
