@@ -2,9 +2,9 @@
 
     python benchmarks/tune.py FOLDER [--budget SECONDS] [--runs N] [--no-checklist] 'SCRIPT [ARGUMENT ...]' ...
 
-A script loops endlessly with --forever. Without it, it prints "... ms a step" and ends. Each run works in a copy of
-the script's folder, under FOLDER, and saves its result there. A run that has a result is not repeated, so the work
-can be spread over several calls. The table is that of docs/methods/tuning.md.
+A script is given --forever while it is tuned. Without that, it prints the time of its steps, in ms or us, and ends.
+Each run works in a copy of the script's folder, under FOLDER, and saves its result there. A run that has a result is
+not repeated, so the work can be spread over several calls. The table is that of docs/methods/tuning.md.
 """
 
 from __future__ import annotations
@@ -31,13 +31,17 @@ from warpsight.run.tune.patches import UserSources
 from warpsight.run.tune.program import TunedProgram
 
 LONGEST_RUN_S = 600
+MS_PER_UNIT = {"ms": 1, "us": 1e-3}
 
 
 def own_clock_ms(command: Sequence[str]) -> float | None:
     """The step's time as the script prints it, with no warpsight in its process. None if the script fails."""
     run = subprocess.run(command, capture_output=True, text=True, timeout=LONGEST_RUN_S, check=False)
-    printed = re.findall(r"([\d.]+) ms a step", run.stdout)
-    return float(printed[-1]) if printed and not run.returncode else None
+    printed = re.findall(r"([\d.]+) (ms|us)\b", run.stdout)
+    if run.returncode or not printed:
+        return None
+    after_warm_up = printed[len(printed) // 2 :]
+    return statistics.mean(float(number) * MS_PER_UNIT[unit] for number, unit in after_warm_up)
 
 
 def checklist_diff(endless: Sequence[str]) -> bytes:
@@ -45,7 +49,8 @@ def checklist_diff(endless: Sequence[str]) -> bytes:
     runner = ProgramRunner(endless, Console(quiet=True), warpsight.NcuOptions(quiet=True))
     with tempfile.TemporaryDirectory() as scratch, closing(TunedProgram(runner, scratch, LONGEST_RUN_S, 1)) as program:
         measured = program.measure()
-    offers = {offer.rivals or offer.key: offer for offer in measured.offers if not offer.obstacle}
+    possible = [offer for offer in measured.offers if not offer.obstacle and not offer.needs_search]
+    offers = {offer.rivals or offer.key: offer for offer in possible}
     sources = UserSources(measured.files, os.getcwd())
     return sources.diff({}, sources.patched(list(offers.values())))
 
@@ -77,7 +82,7 @@ def speedup(result: dict[str, Any], name: str) -> float:
 
 def table_row(name: str, result: dict[str, Any]) -> str:
     """One program's speedups, and how far the time that `tune` reported is from the program's own."""
-    cells = [name, f"{result['base_ms']:.1f} ms"]
+    cells = [name, f"{result['base_ms']:.3g} ms"]
     for time_name in ("exact_ms", "best_ms", "checklist_ms"):
         if time_name not in result:
             cells.append("")

@@ -1,5 +1,6 @@
 """Each kind of change that works on a CPU: it is found, switched, checked, and in effect once it is patched in."""
 
+import platform
 import shutil
 import textwrap
 from pathlib import Path
@@ -262,6 +263,36 @@ def test_a_call_whose_cache_has_a_history_is_replayed(paused):
 
 
 needs_compiler = pytest.mark.skipif(not shutil.which("g++"), reason="torch.compile needs a C++ compiler on a CPU")
+
+
+@needs_compiler
+def test_a_model_with_a_boolean_index_is_compiled_as_one_graph(paused):
+    program = paused("""
+        import torch
+        class Positives(torch.nn.Linear):
+            def forward(self, rows):
+                return super().forward(rows[rows[:, 0] > 0]).sum(0)
+        model = Positives(8, 8)
+        while True:
+            with torch.no_grad():
+                model(torch.randn(64, 8))
+    """)
+    assert program.offers["compile"].superseded_by == program.offers["compile_one_graph"].key
+    added = program.patch("compile_one_graph")
+    assert added == ["torch._dynamo.config.capture_dynamic_output_shape_ops = True", "model.compile()"]
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="needs glibc")
+def test_freed_host_memory_is_reused_where_a_step_faults_it_in_again(tuned, applied):
+    result = tuned("""
+        import torch
+        model = torch.nn.Linear(8, 8)
+        while True:
+            with torch.inference_mode():
+                model(torch.ones(1 << 24)[:8])
+    """)
+    assert [trial.change for trial in result.trials if trial.status == "kept"] == ["keep_host_memory"]
+    assert result.patches_were_run and applied(result.patch)[0][0] == "import ctypes"
 
 
 @needs_compiler

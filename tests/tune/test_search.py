@@ -11,6 +11,7 @@ from support import ROOT
 
 import warpsight
 from warpsight.run.injected.warpsight_injected.tuner.messages import COSTLY, RESTART, ChangeOffer, SourceEdit
+from warpsight.run.tune.conclusion import without_answered_causes
 from warpsight.run.tune.patched_runs import PatchedRuns
 from warpsight.run.tune.patches import UserSources
 from warpsight.run.tune.program import Measurement, StartVariant
@@ -86,6 +87,35 @@ def test_cheap_changes_come_first_in_the_verdicts_order_and_those_of_numerics_la
     program = SimulatedProgram(dict.fromkeys(("tf32", "graphs", "a", "b"), 0.5))
     search = searched(program, offers, verdict, deadline=300)
     assert program.tried == ["b", "a", "graphs", "tf32"] and search.trials["b"].cause == top
+
+
+def test_slow_cheap_trials_do_not_use_up_the_time_of_the_change_that_promises_most(searched, verdict):
+    cheap = [offer(f"cheap{number}") for number in range(20)]
+    program = SimulatedProgram({**{one.key: 1.0 for one in cheap}, "graphs": 0.2})
+    search = searched(program, [*cheap, offer("graphs", verdict.findings[0].cause, cost=COSTLY)], verdict, deadline=8)
+    assert program.tried[0] == "cheap0" and [one.key for one in search.kept] == ["graphs"]
+
+
+def test_a_change_that_can_save_little_waits_until_the_step_is_short_enough(searched):
+    offers = [offer("tiny", most_saving_ns=1e3), offer("small", most_saving_ns=2e5), offer("large")]
+    program = SimulatedProgram({"small": 0.9, "large": 0.1})
+    trials = searched(program, offers).trials
+    assert program.tried == ["large", "small"] and trials["small"].status == "kept"
+    assert trials["tiny"].status == "not_tried" and "too little" in trials["tiny"].detail
+
+
+@pytest.mark.parametrize(("factor", "tried"), [(0.5, ["first"]), (1.0, ["first", "second"])])
+def test_a_superseded_change_is_tried_only_if_its_rival_is_not_kept(searched, factor, tried):
+    program = SimulatedProgram({"first": factor, "second": 0.1})
+    searched(program, [offer("first", rivals="compile"), offer("second", rivals="compile", superseded_by="first")])
+    assert program.tried == tried
+
+
+def test_without_a_trace_of_the_copy_what_was_fixed_is_not_left_for_the_user(verdict):
+    fixed = verdict.findings[0].cause
+    left = without_answered_causes(verdict, [offer("graphs", fixed)])
+    assert left.findings == tuple(finding for finding in verdict.findings if finding.cause != fixed)
+    assert left.headline.startswith("Before the changes") and without_answered_causes(verdict, []) is verdict
 
 
 def test_of_rivals_only_the_fastest_stays_with_its_whole_gain(searched):

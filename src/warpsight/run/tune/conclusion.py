@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from warpsight.run.tune.results import Trial, Tuning, joint_speedup
@@ -10,6 +11,8 @@ from warpsight.run.verify.conclusion import between, times
 from warpsight.support.wording import duration, plural
 
 if TYPE_CHECKING:
+    from warpsight.program import ProgramDiagnosis
+    from warpsight.run.injected.warpsight_injected.tuner.messages import ChangeOffer
     from warpsight.run.tune.patched_runs import PatchOutcome
     from warpsight.run.tune.search import ChangeSearch
 
@@ -20,7 +23,9 @@ def progress_line(trial: Trial) -> str:
         assert trial.speedup and trial.speedup_range
         return f"Kept {trial.title}: {times(trial.speedup)} faster ({between(trial.speedup_range)})."
     outcomes = {"no_gain": "no gain", "slower": "slower", "differs": "the outputs differ", "failed": "failed"}
-    return f"Tried {trial.title}: {outcomes.get(trial.status, 'not possible')}. {trial.detail}".rstrip()
+    if trial.status == "not_tried":
+        return f"Skipped {trial.title}. {trial.detail}"
+    return f"Tried {trial.title}: {outcomes[trial.status]}. {trial.detail}".rstrip()
 
 
 def ordered_trials(search: ChangeSearch, base_step_ns: float, *, was_interrupted: bool) -> tuple[Trial, ...]:
@@ -37,6 +42,17 @@ def ordered_trials(search: ChangeSearch, base_step_ns: float, *, was_interrupted
             for trial in others
         ]
     return (*kept, *others)
+
+
+def without_answered_causes(verdict: ProgramDiagnosis, kept: Sequence[ChangeOffer]) -> ProgramDiagnosis:
+    """The verdict on the unchanged program, less what the kept changes deal with."""
+    answered = {cause for offer in kept for cause in offer.causes}
+    left = tuple(finding for finding in verdict.findings if finding.cause not in answered)
+    if len(left) == len(verdict.findings):
+        return verdict
+    return dataclasses.replace(
+        verdict, headline=f"Before the changes: {verdict.headline}", findings=left, plan=(), conclusion=""
+    )
 
 
 def with_patches(tuning: Tuning, exact: PatchOutcome, best: PatchOutcome) -> Tuning:

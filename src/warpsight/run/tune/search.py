@@ -16,7 +16,7 @@ from warpsight.run.tune.patches import UserSources
 from warpsight.run.tune.paused_run import CommandFailed, NoAnswer, Reply, RunEnded, Untunable
 from warpsight.run.tune.program import BudgetSpent, Measurement, StartVariant, TunedProgram
 from warpsight.run.tune.results import Trial, TrialStatus
-from warpsight.run.tune.timing import TrialTimer, TrialTiming, switches
+from warpsight.run.tune.timing import LEAST_GAINS, TrialTimer, TrialTiming, switches
 from warpsight.support.wording import percent
 
 if TYPE_CHECKING:
@@ -29,6 +29,9 @@ _MOST_MEMORY_SHARE = 0.85
 """A change may not raise the peak above this share of the GPU's memory: a later batch may be larger than these."""
 _NUMERICS_SHARE = 0.2
 """The part of the time for trials that is held back for the changes of numerics, which come last."""
+_CHEAP_FIRST_SHARE = 0.25
+"""After this part of the time for trials, the change that promises most comes next, whatever it costs to try."""
+_TOO_LITTLE = "That would save too little of the step."
 _NO_TIME = "The time for trials ran out. Raise it with --budget."
 
 
@@ -80,16 +83,26 @@ class ChangeSearch:
 
     def _priority(self, offer: ChangeOffer) -> tuple[int, float]:
         """Cheap changes come first and, of those that cost the same, the one for which the verdict promises most."""
-        return offer.cost, -max((self._savings.get(cause, 0) for cause in offer.causes), default=0)
+        return offer.cost, -self._promised_saving(offer)
+
+    def _promised_saving(self, offer: ChangeOffer) -> float:
+        return max((self._savings.get(cause, 0) for cause in offer.causes), default=0)
+
+    def _saves_too_little(self, offer: ChangeOffer) -> bool:
+        least_ns = LEAST_GAINS[offer.cost] * self._timer.step_ns
+        return offer.most_saving_ns is not None and offer.most_saving_ns < least_ns
 
     def _try_all(self, keys: Sequence[str], deadline: float) -> None:
         self._program.deadline = deadline
         waiting = list(keys)
+        cheap_first_until = time.monotonic() + _CHEAP_FIRST_SHARE * (deadline - time.monotonic())
         try:
             while (key := self._next_key(keys, waiting)) and time.monotonic() < deadline:
                 self._step_when_tried_ns[key] = self._timer.step_ns
                 self.trials[key] = self._try(key)
                 self._on_trial(self.trials[key])
+                if time.monotonic() > cheap_first_until:
+                    waiting.sort(key=lambda other: -self._promised_saving(self._offers[other]))
         except BudgetSpent:
             self._program.close()
         finally:
@@ -101,6 +114,8 @@ class ChangeSearch:
             return waiting.pop(0)
         for key in keys:
             offer = self._offers[key]
+            if self.trials[key].detail == _TOO_LITTLE and not self._saves_too_little(offer):
+                return key
             is_hidden = self._step_when_tried_ns[key] >= _RETRY_AFTER_SPEEDUP * self._timer.step_ns
             has_rival = any(offer.rivals and kept.rivals == offer.rivals for kept in self.kept)
             if self.trials[key].status == "no_gain" and self.trials[key].rounds and is_hidden and not has_rival:
@@ -125,6 +140,10 @@ class ChangeSearch:
 
     def _judge(self, key: str) -> Trial:
         offer = self._offers[key]
+        if self._saves_too_little(offer):
+            return self._trial(offer, "not_tried", detail=_TOO_LITTLE)
+        if better := next((kept for kept in self.kept if kept.key == offer.superseded_by), None):
+            return self._trial(offer, "not_tried", detail=f"It cannot be tried beside {better.title}.")
         if offer.needs_search:
             replies = self._ask("search", [*self.kept, offer], key=key)
             offer = self._offers[key] = msgspec.convert(replies[0]["offer"], ChangeOffer)

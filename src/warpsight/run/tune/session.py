@@ -98,6 +98,8 @@ class TuningSession:
         exact = self._deliver(runs, "fixes.patch", changes_numerics=False)
         if exact.measured:
             verdict = self._verdict(exact.measured, "after")
+        elif verdict:
+            verdict = conclusion.without_answered_causes(verdict, search.kept)
         runs.was_interrupted |= self._was_interrupted
         best = self._deliver(runs, "numerics.patch", changes_numerics=True)
         self._was_interrupted = runs.was_interrupted

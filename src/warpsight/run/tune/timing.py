@@ -17,7 +17,7 @@ from warpsight.run.verify.results import Interval
 from warpsight.run.verify.rounds import RISK, fewest_rounds, median_interval
 
 # The numbers below are judgements.
-_LEAST_GAINS = {CHEAP: 0.03, COSTLY: WORTHWHILE, RESTART: 0.15}
+LEAST_GAINS = {CHEAP: 0.03, COSTLY: WORTHWHILE, RESTART: 0.15}
 """What a change must gain to be kept. Compiling costs time at each start, and two runs can differ by a tenth."""
 _STRETCH_S = 0.08
 _TWO_STEPS_UP_TO_S = 0.25
@@ -84,10 +84,10 @@ class TrialTimer:
                         raise
                     stretch = self._sample(old, steps)  # the stall was the program's own
                 samples[side].append(stretch)
-            timing, is_decided = _judge(*samples, _LEAST_GAINS[new[-1].cost])
+            timing, is_decided = _judge(*samples, LEAST_GAINS[new[-1].cost])
             if timing.interval and first_interval is None:
                 first_interval = time.monotonic()
-            is_promising = timing.speedup >= 1 + _LEAST_GAINS[new[-1].cost]
+            is_promising = timing.speedup >= 1 + LEAST_GAINS[new[-1].cost]
             patience_s = _PATIENCE_IF_PROMISING_S if is_promising else _PATIENCE_S
             if is_decided or (first_interval and time.monotonic() - first_interval > patience_s):
                 return timing
@@ -100,7 +100,7 @@ class TrialTimer:
         before = [self._sample(kept, steps) for _ in range(rounds)]
         self._program.use_variant(variant)
         after = [self._sample(kept, steps) for _ in range(rounds)]
-        return _judge(before, after, _LEAST_GAINS[RESTART])[0]
+        return _judge(before, after, LEAST_GAINS[RESTART])[0]
 
     def hang_limit_s(self, active: Sequence[ChangeOffer], steps: int = 1) -> float:
         """The seconds after which a command that takes this many steps has hung."""
@@ -175,7 +175,7 @@ def _judge(before: Sequence[StretchTime], after: Sequence[StretchTime], least_ga
         if least_speedup > 1 + least_gain / 2:
             return timing._replace(outcome="faster"), True
     highest = interval[1] if interval else max(ratios)
-    if highest < 1 / (1 + _LEAST_GAINS[CHEAP]):
+    if highest < 1 / (1 + LEAST_GAINS[CHEAP]):
         timing = timing._replace(outcome="slower")
     if interval:
         return timing, highest < 1 + least_gain

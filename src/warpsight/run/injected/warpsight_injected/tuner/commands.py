@@ -154,8 +154,8 @@ class Tuner:
                 self._switch_to(active)
                 with ExitStack() as undo:
                     replace(undo, self, "_is_recording", True)
-                    if undone and active is old:
-                        UNDONE[undone](self._torch, undo)
+                    if undone in UNDONE and active is old:
+                        UNDONE[str(undone)](self._torch, undo)
                     record(recording)
 
         change = self._changes.get(key)

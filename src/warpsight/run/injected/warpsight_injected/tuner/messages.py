@@ -80,9 +80,13 @@ class ChangeOffer(NamedTuple):
     """Ways to make it in the source, the best first. All edits of a recipe are made, or none."""
     where: SourceSite | None = None
     cost: int = CHEAP
+    most_saving_ns: float | None = None
+    """The most that it could save in a step, where that is known without a trial."""
     changes_numerics: bool = False
     rivals: str | None = None
     """Of the changes that share this name, only one can be on."""
+    superseded_by: str | None = None
+    """The key of a rival. Once that is kept, this one is not tried."""
     cycle: int = 1
     """Its steps repeat with this period, so a stretch of steps is a multiple of it."""
     environment: dict[str, str] | None = None

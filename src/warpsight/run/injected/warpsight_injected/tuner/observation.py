@@ -8,6 +8,7 @@ import linecache
 import re
 import sys
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from types import FrameType
@@ -25,6 +26,8 @@ from .state import RandomState, named_tensors
 
 # The files through which a call reaches a model without changing anything about it.
 _MODULE_CALL, _DECORATOR = "torch/nn/modules/module.py", "torch/utils/_contextlib.py"
+MATRIX_PRODUCTS = ("linear", "matmul", "__matmul__", "mm", "bmm", "addmm", "baddbmm", "einsum")
+_SIZED_BY_DATA = ("nonzero", "argwhere", "masked_select", "unique", "unique_consecutive", "bincount")
 
 
 class ProgramHooks(NamedTuple):
@@ -54,6 +57,10 @@ class ObservedModel:
         self.operators: set[str] = set()
         self.dtypes: set[str] = set()
         """The floating-point types in which it computes."""
+        self.product_outputs: Counter[str] = Counter()
+        """By their type, how many values its matrix products give."""
+        self.has_shapes_from_data = False
+        """Whether the size of one of its tensors depends on the values of another."""
         self.device_type = "cpu"
         self.draws_random_numbers = False
         self.has_gradients_enabled = False
@@ -187,15 +194,28 @@ def _has_parameters(module: Any) -> bool:
     return next(module.parameters(), None) is not None
 
 
+def _is_sized_by_data(torch: Any, name: str, arguments: Sequence[Any], result: Any) -> bool:
+    """Whether the shape of this call's result depends on the values of its arguments."""
+    if name == "__getitem__":
+        indices = arguments[1] if isinstance(arguments[1], tuple) else (arguments[1],)
+        return any(torch.is_tensor(index) and index.dtype == torch.bool for index in indices)
+    return name in _SIZED_BY_DATA or (name == "where" and isinstance(result, tuple))
+
+
 def _operator_watcher(torch: Any, observed: ObservedModel) -> Any:
     """A context that notes the names of PyTorch's functions that are called, and the types of their results."""
     mode_class = importlib.import_module("torch.overrides").TorchFunctionMode
 
     def note_operator(_mode: Any, function: Any, _types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = function(*args, **(kwargs or {}))
+        name = getattr(function, "__name__", "")
+        observed.has_shapes_from_data |= _is_sized_by_data(torch, name, args, result)
         if isinstance(result, torch.Tensor) and result.is_floating_point():
-            observed.operators.add(getattr(function, "__name__", ""))
-            observed.dtypes.add(str(result.dtype).rpartition(".")[2])
+            dtype = str(result.dtype).rpartition(".")[2]
+            observed.operators.add(name)
+            observed.dtypes.add(dtype)
+            if name in MATRIX_PRODUCTS:
+                observed.product_outputs[dtype] += result.numel()
             if result.is_cuda:
                 observed.device_type = "cuda"
         return result

@@ -14,6 +14,7 @@ from . import (
     empty_cache,
     fused_optimizer,
     generation_cache,
+    host_memory,
     inference_mode,
     launch_blocking,
     loader_settings,
@@ -36,6 +37,7 @@ FINDERS: tuple[type[ChangeFinder], ...] = (
     channels_last.ChannelsLastFinder,
     fused_optimizer.FusedOptimizerFinder,
     uploads.UploadFinder,
+    host_memory.HostMemoryFinder,
     cudnn_benchmark.CudnnBenchmarkFinder,
     triton_settings.TritonSettingsFinder,
     compilation.CompilationFinder,
@@ -45,4 +47,4 @@ FINDERS: tuple[type[ChangeFinder], ...] = (
 """Among changes of the same cost, and where the verdict prefers none, this is the order of the trials."""
 
 UNDONE = {"launch_blocking_off": launch_blocking.block_launches, "cudnn_benchmark_on": cudnn_benchmark.use_heuristics}
-"""For each change that is made at the program's start, how a check does without it in the same process."""
+"""How a check does without a change that is made at the program's start, for those that could alter a result."""

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from functools import partial
 
 from ..messages import ChangeOffer, SourceEdit
+from ..observation import MATRIX_PRODUCTS
 from .change import Change, ChangeFinder
 from .model_context import context_instruction, context_recipes, surround_calls
 
-_MATRIX_PRODUCTS = ("linear", "matmul", "__matmul__", "mm", "bmm", "addmm", "baddbmm", "einsum")
 # The settings of transformers' Trainer and of Lightning's, which call the model themselves.
 _FRAMEWORK_RECIPES = (
     (SourceEdit("set_argument", callee="TrainingArguments|SFTConfig", name="bf16", code="True"),),
@@ -21,7 +21,7 @@ class AutocastFinder(ChangeFinder):
     def changes(self) -> Iterator[Change]:
         models = [model for model in self.step.models if model.dtypes == {"float32"}]
         operators = {name for model in models for name in model.operators}
-        if not any(name in _MATRIX_PRODUCTS or name.startswith("conv") for name in operators):
+        if not any(name in MATRIX_PRODUCTS or name.startswith("conv") for name in operators):
             return
         device_type = "cuda" if any(model.device_type == "cuda" for model in models) else "cpu"
         code = f'torch.autocast("{device_type}", dtype=torch.bfloat16)'

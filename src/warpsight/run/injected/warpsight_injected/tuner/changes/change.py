@@ -9,7 +9,7 @@ from ..messages import ChangeOffer
 from ..observation import ObservedStep
 from ..recording import OutputRecording
 
-_OTHER_MASKS = "The same seed gives other dropout masks than before."
+_OTHER_MASKS = "The same seed gives other random numbers than before, such as dropout masks."
 
 
 class Change:

@@ -6,6 +6,7 @@ A module is compiled in place, with `module.compile()`. Unlike `torch.compile(mo
 
 from __future__ import annotations
 
+import importlib
 import inspect
 import os
 from collections.abc import Iterator
@@ -21,6 +22,7 @@ from .change import Change, ChangeFinder
 
 _FUSION_CAUSES = ("unfused_ops", "gather_scatter", "python_loop")
 _GRAPH_CAUSES = ("launch_bound",)
+_CAPTURE_SETTING = "capture_dynamic_output_shape_ops"
 _GRAPH_REMARK = "Each call overwrites the outputs of the last, so clone any that you keep, as an evaluation may."
 
 
@@ -42,9 +44,33 @@ class CompilationFinder(ChangeFinder):
             offer = _module_offer(model, "compile_blocks", f"torch.compile of {model.label}'s blocks", code)
             blocks = [block for container in lists.values() for block in container]
             yield Change(offer, partial(self._compile_modules, blocks, settings, {}))
+        one_graph = self._one_graph_change(model, settings)
+        if one_graph:
+            yield one_graph
         for name, title, settings in _variants(model):
             offer = _module_offer(model, name, title, f"{model.label}.compile({_code(settings)})")
+            # After a graph break in a loop, dynamo never compiles that function again, which would undo the one graph.
+            offer = offer._replace(superseded_by=one_graph.offer.key if one_graph else None)
             yield Change(offer, partial(self._compile_modules, [model.model], settings, {}))
+
+    def _one_graph_change(self, model: ObservedModel, settings: dict[str, Any]) -> Change | None:
+        """Compiling through `nonzero` and boolean indices, at each of which the graph would break by default."""
+        if not model.has_shapes_from_data:
+            return None
+        config = importlib.import_module("torch._dynamo").config
+        if getattr(config, _CAPTURE_SETTING, True):
+            return None
+        code = f"torch._dynamo.config.{_CAPTURE_SETTING} = True\n{model.label}.compile({_code(settings)})"
+        offer = _module_offer(model, "compile_one_graph", f"torch.compile of {model.label}, with dynamic shapes", code)
+        # Dynamo would reuse these graphs for equal settings. This option is the default, and only tells them apart.
+        own_settings = {"options": {**settings.get("options", {}), "implicit_fallbacks": True}}
+        compiled: dict[int, Any] = {}
+
+        def compile_model(undo: ExitStack) -> None:
+            undo.enter_context(config.patch(**{_CAPTURE_SETTING: True}))
+            self._compile_modules([model.model], own_settings, compiled, undo)
+
+        return Change(offer, compile_model)
 
     def _compile_modules(
         self, modules: list[Any], settings: dict[str, Any], compiled: dict[int, Any], undo: ExitStack
@@ -103,7 +129,7 @@ def _offer(model: ObservedModel, name: str, title: str, instruction: str) -> Cha
         key=f"{name}:{model.number}",
         change=name,
         title=title,
-        causes=_GRAPH_CAUSES if name == "cuda_graphs" else _FUSION_CAUSES,
+        causes=_GRAPH_CAUSES if name == "cuda_graphs" and not model.has_shapes_from_data else _FUSION_CAUSES,
         instruction=instruction,
         cost=COSTLY,
         rivals=f"compile:{model.number}",
@@ -113,7 +139,8 @@ def _offer(model: ObservedModel, name: str, title: str, instruction: str) -> Cha
 
 
 def _module_offer(model: ObservedModel, name: str, title: str, code: str) -> ChangeOffer:
-    offer = _offer(model, name, title, f"Run `{' '.join(code.split())}` before the loop.")
+    one_line = code.replace("\n    ", " ").replace("\n", "` and `")
+    offer = _offer(model, name, title, f"Run `{one_line}` before the loop.")
     return offer._replace(recipes=model.line_recipes(code), where=model.user_site)
 
 

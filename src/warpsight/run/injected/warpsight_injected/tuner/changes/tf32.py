@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack
 
@@ -12,6 +13,9 @@ from .change import Change, ChangeFinder
 _LINE = 'torch.set_float32_matmul_precision("high")'
 _FIRST_CAPABILITY = (8, 0)
 """Ampere brought TF32."""
+_LEAST_FLOAT32_SHARE = 0.005
+"""Of the values that matrix products give. Below it the model computes in 16 bits, but for the likes of rotary
+embeddings. A judgement."""
 
 
 class TF32Finder(ChangeFinder):
@@ -20,6 +24,9 @@ class TF32Finder(ChangeFinder):
         if not any(model.device_type == "cuda" and "float32" in model.dtypes for model in self.step.models):
             return
         if torch.cuda.get_device_capability() < _FIRST_CAPABILITY or products_use_tf32(torch):
+            return
+        outputs = sum((model.product_outputs for model in self.step.models), Counter())
+        if outputs["float32"] < _LEAST_FLOAT32_SHARE * sum(outputs.values()):
             return
         setter = "set_float32_matmul_precision"
         offer = ChangeOffer(

@@ -7,6 +7,7 @@ returns, and the latter are fresh. So the program cannot overwrite a tensor whil
 from __future__ import annotations
 
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from typing import Any, NamedTuple
@@ -40,6 +41,8 @@ class UploadFinder(ChangeFinder):
         self._uploads: dict[tuple[Any, int], UploadCall | None] = {}
         """Each call by its code and instruction. None for one that has done anything but a blocking upload."""
         self._batch_addresses: set[int] = set()
+        self._blocked_ns = 0
+        """The host's time in the uploads of the watched step, with its waits for the work before them."""
 
     def watch(self, undo: ExitStack) -> None:
         if self.torch.cuda.is_initialized():
@@ -55,12 +58,15 @@ class UploadFinder(ChangeFinder):
 
     def _noting(self, method: Callable[..., Any]) -> Callable[..., Any]:
         def note_copy(tensor: Any, *arguments: Any, **keywords: Any) -> Any:
+            start_ns = time.perf_counter_ns()
             result = method(tensor, *arguments, **keywords)
+            call_ns = time.perf_counter_ns() - start_ns
             if site := direct_site():
                 caller = sys._getframe(1)
                 key = (caller.f_code, caller.f_lasti)
                 if result.is_cuda and not keywords.get("non_blocking") and self._is_safe_source(tensor):
                     self._uploads.setdefault(key, UploadCall(site, method, tensor, arguments, keywords))
+                    self._blocked_ns += call_ns
                 else:
                     self._uploads[key] = None
             return result
@@ -86,6 +92,7 @@ class UploadFinder(ChangeFinder):
             instruction="Upload each batch with `batch.to(device, non_blocking=True)`.",
             recipes=(non_blocking,),
             where=sites[0],
+            most_saving_ns=self._blocked_ns,
             rivals="uploads",
         )
         yield NonBlockingUploads(self.step, offer, uploads, pins=False)
