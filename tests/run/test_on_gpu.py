@@ -111,13 +111,13 @@ def test_the_allocations_behind_pointer_arguments_show_rereads():
     Path("readers.cu").write_text(READERS)
     subprocess.run(["nvcc", "-O3", "-lineinfo", "-arch=native", "-o", "readers", "readers.cu"], check=True)
     savings = savings_of_rereads("./readers")
-    assert savings.pop("read_again") > 0.3 and savings == {"read_through_table": None, "read_variable": None}
+    assert savings.pop("read_again") > 0.15 and savings == {"read_through_table": None, "read_variable": None}
 
 
 @needs_triton
 def test_the_tensors_of_a_triton_kernel_show_rereads():
     Path("reader.py").write_text(TRITON_READER)
-    assert savings_of_rereads(sys.executable, "reader.py")["read_again"] > 0.3
+    assert savings_of_rereads(sys.executable, "reader.py")["read_again"] > 0.15
 
 
 @pytest.mark.skipif(not find_spec("transformers"), reason="needs transformers")

@@ -26,7 +26,8 @@ class TritonArguments:
             return
         # Triton has a hook for the arguments of each kernel, and no list of its kernels.
         for kernel in gc.get_referrers(kernel_class):
-            if type(kernel) is kernel_class and hasattr(kernel, "pre_run_hooks"):
+            # Inductor strips its own kernels of their functions, and launches them without these hooks.
+            if type(kernel) is kernel_class and hasattr(kernel, "pre_run_hooks") and getattr(kernel, "fn", None):
                 hook = functools.partial(self._note_launch, kernel.fn.__name__)
                 kernel.pre_run_hooks.append(hook)
                 self._hooks.callback(kernel.pre_run_hooks.remove, hook)
