@@ -120,3 +120,19 @@ def test_recorded_shapes_give_the_footprint_of_an_operators_only_kernel(program,
                 program.launch(name, COLD_US, **SHAPE)
     joined(program, NAIVE)
     assert given == [expected]
+
+
+@pytest.mark.parametrize(("call", "expected"), [("LaunchKernel", 4096), ("GraphLaunch", None)])
+def test_the_measured_arguments_reach_the_kernel_unless_a_graph_launches_it(program, monkeypatch, call, expected):
+    given = []
+
+    def diagnose(launch, footprint_bytes, argument_bytes):
+        given.append(argument_bytes)
+        return report(DEMO)[0].diagnose()
+
+    monkeypatch.setattr("warpsight.program.fixes.from_report.diagnose", diagnose)
+    for _ in program.steps():
+        program.run(program.call(call), NAIVE.name, COLD_US, 7, **SHAPE)
+    path = program.save(warpsight={"live": {"argument_bytes": {NAIVE.name: 4096}}})
+    diagnose_program(open_traces([str(path)]), [NAIVE])
+    assert given == [expected]

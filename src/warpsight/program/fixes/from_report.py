@@ -216,7 +216,9 @@ def _footprint_bytes(step: StepModel, work: Mask) -> float | None:
 
 def _argument_bytes(step: StepModel, work: Mask) -> float | None:
     """Return the most that the buffers of this work's kernel held, if the live run measured them in every launch."""
-    measured = step.trace.live.argument_bytes if step.trace.live else {}
+    if step.trace.live is None or step.is_in_graph[work].any():  # A graph's replay shows no arguments.
+        return None
+    measured = step.trace.live.argument_bytes
     sizes = [measured.get(step.trace.strings[name]) or 0 for name in unique(step.work.name[work]).tolist()]
     return max(sizes) if all(sizes) else None
 
