@@ -29,7 +29,8 @@ def test_commands_are_timed_from_start_to_exit():
 
 
 def test_work_in_the_background_counts():
-    assert warpsight.verify("true", "sh -c 'sleep 0.2 &'", timeout=2).timings[0].after_ns > 2e8
+    """The end of that work is found by polling, and so is known only to some milliseconds."""
+    assert warpsight.verify("true", "sh -c 'sleep 0.2 &'", timeout=2).timings[0].after_ns > 1.8e8
 
 
 def test_a_printed_time_is_used(cli):
