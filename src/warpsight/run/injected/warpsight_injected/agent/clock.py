@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
+import resource
 import sys
 import time
-from typing import Any
+from typing import Any, NamedTuple
 
 from .cuda import devices_in_use
 from .hooks import LoaderRecord, TorchHooks
@@ -14,6 +15,14 @@ from .steps import ClockedStretch, have_settled, median
 _LOST_AFTER_S = 10.0
 """When other events go on for this long without the step's own, the program has moved to another phase.
 A judgement."""
+
+
+class PageFaultLoad(NamedTuple):
+    """Signs that the clocked steps fault host memory in."""
+
+    faults_per_step: float = 0.0
+    system_share: float = 0.0
+    """The process's system time over the steps' time. It is counted in ticks, and so needs many steps."""
 
 
 class StepClock:
@@ -30,6 +39,7 @@ class StepClock:
         self._compilations_before = 0
         self._begin_stretch()
         self._first_s = self._stretch_start_s
+        self._first_usage = resource.getrusage(resource.RUSAGE_SELF)
 
     def end_step(self) -> None:
         """Note the boundary between two steps."""
@@ -64,6 +74,13 @@ class StepClock:
         steps = sum(len(stretch.host_times_s) for stretch in counted)
         waits_s = {loader: (wait_s - before.get(loader, 0.0)) / steps for loader, wait_s in after.items()}
         return {loader: wait_s for loader, wait_s in waits_s.items() if wait_s > 0}
+
+    def page_fault_load(self) -> PageFaultLoad:
+        """The page faults and the system time since the first stretch began."""
+        first, now = self._first_usage, resource.getrusage(resource.RUSAGE_SELF)
+        steps = sum(len(stretch.host_times_s) for stretch in self._stretches)
+        system_s = now.ru_stime - first.ru_stime
+        return PageFaultLoad((now.ru_minflt - first.ru_minflt) / steps, system_s / self.elapsed_s())
 
     def result(self, boundary: str) -> dict[str, Any]:
         """The fields `step` and `compilations` of a `LiveRun`."""

@@ -204,6 +204,8 @@ class LiveAgent:
             if steps_left > 0:
                 return
         self._facts = {**self._settings.read(clock.loader_waits_s()), **clock.result(self._rule.source.kind)}
+        if self._tuner:
+            self._tuner.page_faults = clock.page_fault_load()
         if known_steps is not None:
             self._trace_at = 0
         self._enter(READY, step_s=self._facts["step"]["mean_ns"] / 1e9)

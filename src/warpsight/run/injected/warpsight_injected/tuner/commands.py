@@ -8,7 +8,7 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack
 from typing import Any
 
-from ..agent.clock import compilations
+from ..agent.clock import PageFaultLoad, compilations
 from ..agent.cuda import devices_in_use
 from ..agent.hooks import HookedCall, TorchHooks
 from ..agent.orders import read_json, write_json
@@ -38,12 +38,14 @@ class Tuner:
     def __init__(self, torch: Any, events: TorchHooks, folder: str) -> None:
         self.facts: dict[str, Any] = {}
         """What the live agent has clocked and read, which is saved with a trace."""
+        self.page_faults = PageFaultLoad()
+        """Stays at zero in a run that is not clocked."""
         self.hooks = ProgramHooks(torch, events, CallInterceptor(), Constructions(), PlainStepHooks(torch, events))
         self._torch = torch
         self._folder = folder
         self._serving = self._serve()
         self._is_recording = False
-        self._step = ObservedStep(self.hooks)
+        self._step = ObservedStep(self.hooks, self.page_faults)
         self._changes: dict[str, Change] = {}
         self._active: list[tuple[Any, ExitStack]] = []
         """The changes that are on, in order, each as its key and choice, and with what switches it off."""
@@ -88,7 +90,7 @@ class Tuner:
 
     def _observe(self) -> Generator[None, None, dict[str, Any]]:
         """Watch a few steps, and offer the changes that apply."""
-        step = self._step = ObservedStep(self.hooks)
+        step = self._step = ObservedStep(self.hooks, self.page_faults)
         self.hooks.events.interceptor = self.hooks.calls
         yield from step.find_models()
         finders = [make_finder(step) for make_finder in FINDERS]
@@ -154,8 +156,8 @@ class Tuner:
                 self._switch_to(active)
                 with ExitStack() as undo:
                     replace(undo, self, "_is_recording", True)
-                    if undone in UNDONE and active is old:
-                        UNDONE[str(undone)](self._torch, undo)
+                    if undone and undone in UNDONE and active is old:
+                        UNDONE[undone](self._torch, undo)
                     record(recording)
 
         change = self._changes.get(key)

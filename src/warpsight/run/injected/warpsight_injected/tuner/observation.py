@@ -14,7 +14,7 @@ from contextlib import ExitStack
 from types import FrameType
 from typing import Any, NamedTuple
 
-from ..agent.clock import compilations
+from ..agent.clock import PageFaultLoad, compilations
 from ..agent.hooks import HookedCall, TorchHooks, outermost_module
 from .calls import CallInterceptor
 from .constructions import Constructions
@@ -98,8 +98,9 @@ class ObservedModel:
 class ObservedStep:
     """What a step of the program does."""
 
-    def __init__(self, hooks: ProgramHooks) -> None:
+    def __init__(self, hooks: ProgramHooks, page_faults: PageFaultLoad) -> None:
         self.hooks = hooks
+        self.page_faults = page_faults
         self.torch = hooks.torch
         self.models: list[ObservedModel] = []
         self.computes_gradients = False

@@ -7,10 +7,7 @@ pays for every page of them anew. The heap cannot be put back as it was, so this
 from __future__ import annotations
 
 import platform
-import resource
-import time
 from collections.abc import Iterator
-from contextlib import ExitStack
 
 from ..messages import RESTART, ChangeOffer
 from .change import Change, ChangeFinder
@@ -20,25 +17,16 @@ ctypes.CDLL(None).mallopt(-4, 0)  # M_MMAP_MAX: take large blocks from the heap 
 ctypes.CDLL(None).mallopt(-1, 1 << 30)  # M_TRIM_THRESHOLD: keep up to 1 GiB that is free at its end"""
 _VARIABLES = "MALLOC_MMAP_MAX_=0 MALLOC_TRIM_THRESHOLD_=1073741824"
 # These are judgements. A trial in a new run cannot show a smaller gain, and other system calls take time too.
-_LEAST_SYSTEM_SHARE, _FEWEST_FAULTS = 0.1, 500
+# With transparent huge pages, a few faults can fill tens of megabytes.
+_LEAST_SYSTEM_SHARE, _FEWEST_FAULTS = 0.1, 20
 
 
 class HostMemoryFinder(ChangeFinder):
-    _faults_pages = False
-    """Whether the watched step spent much of its time in the system's kernel, with many page faults."""
-
-    def watch(self, undo: ExitStack) -> None:
-        start, start_s = resource.getrusage(resource.RUSAGE_SELF), time.perf_counter()
-
-        def end_step() -> None:
-            end, step_s = resource.getrusage(resource.RUSAGE_SELF), time.perf_counter() - start_s
-            is_in_system = end.ru_stime - start.ru_stime > _LEAST_SYSTEM_SHARE * step_s
-            self._faults_pages = is_in_system and end.ru_minflt - start.ru_minflt > _FEWEST_FAULTS
-
-        undo.callback(end_step)
-
     def changes(self) -> Iterator[Change]:
-        if not self._faults_pages or platform.libc_ver()[0] != "glibc" or self.step.find_in_source(r"\bmallopt\("):
+        load = self.step.page_faults
+        if load.system_share < _LEAST_SYSTEM_SHARE or load.faults_per_step < _FEWEST_FAULTS:
+            return
+        if platform.libc_ver()[0] != "glibc" or self.step.find_in_source(r"\bmallopt\("):
             return
         offer = ChangeOffer(
             key="keep_host_memory",
