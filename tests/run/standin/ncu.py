@@ -3,6 +3,7 @@
 Its messages and exit statuses are those of ncu 2025.3. FAKE_* variables make it misbehave.
 """
 
+import fcntl
 import json
 import os
 import signal
@@ -52,6 +53,8 @@ def profile(flags, program):
         if whole and flag in flags:
             fail(f"Option {flag[2:]} is not supported during range replay.")
     with open(os.environ["FAKE_CALLS"], "a") as calls:
+        # A sweep runs one ncu for each GPU at once, and a line this long takes more than one write.
+        fcntl.flock(calls, fcntl.LOCK_EX)
         print(json.dumps({**flags, "program": program, "gpu": os.environ.get("CUDA_VISIBLE_DEVICES")}), file=calls)
     report = flags["--export"][0].replace("%%", "%") + ".ncu-rep"
     if os.path.exists(report):
