@@ -348,3 +348,11 @@ def test_a_launch_that_waits_for_its_kernel_is_not_taken_for_a_slow_call(program
         program.now = program.streams[7] + 2
         program.events[-2]["dur"] = program.now - start
     assert LaunchOrder(read_trace(program.save())).launch_call_ns == 8000
+
+
+@pytest.mark.parametrize(("load", "is_told"), [(0.97, True), (0.03, False), (None, False)])
+def test_a_gpu_that_other_processes_kept_busy_is_a_caveat(program, load, is_told):
+    for _ in program.steps(4):
+        work(program)
+    diagnosis = warpsight.load(program.save(warpsight={"live": {"other_gpu_load": load}})).diagnose()
+    assert any("Other processes kept the GPU 97% busy" in caveat for caveat in diagnosis.caveats) == is_told

@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+import time
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -126,6 +127,34 @@ def test_auto_on_a_model(cli):
     program = cli("run", "--auto", "--format", "json", "--", sys.executable, script).json["program"]
     covered = sum(one["step_calls"] * one["warm_ns"] for one in program["profiled"])
     assert program["steps"] >= 4 and covered > 0.7 * sum(one["step_ns"] for one in program["kernels"])
+
+
+BUSY_LOOP = """
+import torch
+model = torch.nn.Linear(4096, 4096).cuda()
+x = torch.randn(4096, 4096, device="cuda")
+model(x)
+print("started", flush=True)
+while True:
+    model(x).sum().item()
+"""
+
+
+@needs_triton
+def test_another_process_on_the_gpu_is_noticed(cli):
+    Path("busy.py").write_text(BUSY_LOOP)
+    command = [sys.executable, "busy.py"]
+    auto = ("run", "--auto", "--budget", 0, "--steady", 1, "--format", "json", "--", *command)
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as other:
+        try:
+            other.stdout.readline()
+            time.sleep(1)
+            shared = cli(*auto)
+        finally:
+            other.kill()
+    alone = cli(*auto)
+    assert "Other processes kept the GPU" in shared.out
+    assert alone.status == 0 and "Other processes" not in alone.out
 
 
 def test_timeline(cli, transpose):

@@ -9,6 +9,8 @@ from __future__ import annotations
 from msgspec import Struct
 
 LIVE_VERSION = 1
+SHARED_GPU_LOAD = 0.2
+"""From this load by other processes on, a GPU counts as shared. A judgement, meant to pass over a desktop's drawing."""
 
 
 class UserStatement(Struct, frozen=True):
@@ -93,6 +95,8 @@ class LiveRun(Struct, frozen=True):
     loaders: tuple[LoaderUse, ...] = ()
     padding: PaddingShare | None = None
     memory: GpuMemory | None = None
+    other_gpu_load: float | None = None
+    """The share of the time in which other processes kept its GPU busy, just before the program started."""
     set_at: dict[str, UserStatement] = {}
     """By the name of a field above, the line of the user's files that makes that setting, where only one does."""
     argument_bytes: dict[str, int | None] = {}

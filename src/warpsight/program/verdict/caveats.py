@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from warpsight.model.live import SHARED_GPU_LOAD
 from warpsight.model.trace import WorkKind
 from warpsight.program.fixes.fix import ProgramTrait, StepFix
 from warpsight.program.fixes.pricing import PricedStepFix
@@ -34,6 +35,15 @@ _MAX_KERNELS_NAMED = 3
 _MAX_NAME_LENGTH = 48
 
 _FRAMEWORKS_WITHOUT_OPERATORS = {"jax": "JAX", "cupy": "CuPy", "numba": "Numba"}
+
+
+def shared_gpu_caveats(other_gpu_load: float | None) -> Iterator[str]:
+    """Yield a caveat if other processes used the GPU for a good share of the time."""
+    if other_gpu_load is not None and other_gpu_load >= SHARED_GPU_LOAD:
+        yield (
+            f"Other processes kept the GPU {percent(other_gpu_load)} busy before the program started. Waiting for "
+            "them inflates the times here, and can mislead the findings. Run it again on a GPU of its own."
+        )
 
 
 def clock_caveats(clock: ClockFit, live: LiveRun | None) -> Iterator[str]:

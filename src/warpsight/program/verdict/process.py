@@ -28,6 +28,7 @@ from warpsight.program.verdict.caveats import (
     recording_caveats,
     replay_caveats,
     report_caveats,
+    shared_gpu_caveats,
     uneven_caveats,
     warm_up_caveats,
 )
@@ -105,6 +106,7 @@ def diagnose_process(
         rank=job.described_rank if job else trace.rank,
         ranks=_ranks(typical, job),
         caveats=(
+            *shared_gpu_caveats(trace.live.other_gpu_load if trace.live else None),
             *(clock_caveats(clock, trace.live) if clock else uneven_caveats(mix, steps, stall_reason)),
             *profiler_cost_caveats(worthwhile, replay.step_range_ns, busy_part_ns(breakdown)),
             *replay_caveats(typical, replayed_ns),

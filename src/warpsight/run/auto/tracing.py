@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from warpsight.run.auto import cupti
 from warpsight.run.auto.channel import TracerChannel, window_s
+from warpsight.run.auto.gpu_load import other_gpu_loads
 from warpsight.run.auto.launch_log import LaunchLog, SteadyStretch
 from warpsight.run.auto.program_runner import ProgramRunner
 from warpsight.run.auto.stack_samples import read_samples
@@ -68,7 +69,7 @@ def trace_inside(
         return TracingOutcome(failure=Failure("no_tracer", "CUPTI needs Linux, its library and a C compiler."))
     # A function that stands for the step is called until it is stopped, or has plainly launched nothing.
     environment = {**injection, **KINETO_SETTINGS, REPEAT_VARIABLE: str(2 * patience_s)}
-    orders = Orders("live" if with_torch else "cupti", folder, steady_s, patience_s)
+    orders = Orders("live" if with_torch else "cupti", folder, steady_s, patience_s, other_gpu_loads=other_gpu_loads())
     return _Tracing(runner, orders, environment, has_cupti=bool(injection)).trace()
 
 
@@ -157,8 +158,12 @@ class _Tracing:
         ]
         if logs[0].is_from_cupti:
             devices = ask_driver().get("properties", ())
+            # CUPTI's log does not tell which of the machine's GPUs it is of, so the least busy one stands for it.
+            other_load = min((self._orders.other_gpu_loads or {}).values(), default=None)
             pairs = zip(logs, stretches, strict=True)
-            paths = [_convert_cupti_log(log, stretch, devices) for log, stretch in pairs if log.is_from_cupti]
+            paths = [
+                _convert_cupti_log(log, stretch, devices, other_load) for log, stretch in pairs if log.is_from_cupti
+            ]
             return outcome._replace(paths=paths)
         if logs[0].is_mostly_own_profiler and (paths := channel.saved_files("own.json")):
             note = "The trace is the program's own, since it runs PyTorch's profiler itself."
@@ -193,7 +198,9 @@ def _step_orders(channel: TracerChannel) -> Orders | None:
     return None
 
 
-def _convert_cupti_log(log: LaunchLog, stretch: SteadyStretch | None, devices: Sequence[object]) -> str:
+def _convert_cupti_log(
+    log: LaunchLog, stretch: SteadyStretch | None, devices: Sequence[object], other_gpu_load: float | None
+) -> str:
     """Write the last steps of the steady stretch, or else the end of the log, as a trace. Returns its path."""
     first, end, kept = 0, len(log.ids), _MOST_LAUNCHES_KEPT
     if stretch:
@@ -204,6 +211,7 @@ def _convert_cupti_log(log: LaunchLog, stretch: SteadyStretch | None, devices: S
     live: dict[str, Any] = {
         "ns_per_kernel": log.ns_per_kernel(stretch, least_s=0) if stretch else None,
         "argument_bytes": log.argument_bytes,
+        "other_gpu_load": other_gpu_load,
     }
     since_ns, until_ns = min(event["ts"] for event in events), max(event["ts"] + event["dur"] for event in events)
     if samples := read_samples(stem + ".stacks", log.process, since_ns, until_ns):

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from warpsight.run.auto import cupti
+from warpsight.run.auto.gpu_load import other_gpu_loads
 from warpsight.run.auto.program_runner import ProgramRunner
 from warpsight.run.auto.tracing import KINETO_SETTINGS
 from warpsight.run.injected.warpsight_injected import patched_sources
@@ -65,6 +66,8 @@ class Measurement(NamedTuple):
     device: str
     memory_bytes: int | None
     """The size of the GPU's memory."""
+    other_gpu_load: float | None = None
+    """The share of the time in which other processes kept that GPU busy, before the first run."""
 
 
 class TunedProgram:
@@ -89,7 +92,9 @@ class TunedProgram:
         self._runner = runner
         self._scratch = scratch
         patience_s = max(_SETTLING_SHARE * budget_s, _LEAST_SETTLING_STEADY_TIMES * steady_s)
-        self._orders = Orders("tune", scratch, steady_s, patience_s, least_silence_s=budget_s)
+        self._orders = Orders(
+            "tune", scratch, steady_s, patience_s, least_silence_s=budget_s, other_gpu_loads=other_gpu_loads()
+        )
         self._run: PausedRun | None = None
         self._run_count = 0
         self._start = time.monotonic()
@@ -168,6 +173,7 @@ class TunedProgram:
             files=observed[0]["files"],
             device=observed[0]["device"],
             memory_bytes=observed[0]["memory_bytes"],
+            other_gpu_load=observed[0]["other_gpu_load"],
         )
 
     def _learn_step(self, status: Mapping[str, Any]) -> None:

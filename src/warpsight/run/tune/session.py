@@ -11,6 +11,7 @@ from contextlib import closing
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from warpsight.model.live import SHARED_GPU_LOAD
 from warpsight.run.auto.program_runner import ProgramRunner
 from warpsight.run.auto.tracing import keep_traces
 from warpsight.run.console import shown_path
@@ -26,7 +27,7 @@ from warpsight.run.tune.search import ChangeSearch
 from warpsight.support.cleanup import scratch_folder, termination_as_interrupt
 from warpsight.support.errors import ProfilingError, ReadError
 from warpsight.support.files import write_output
-from warpsight.support.wording import duration, plural
+from warpsight.support.wording import duration, percent, plural
 
 if TYPE_CHECKING:
     from warpsight.program import ProgramDiagnosis
@@ -83,6 +84,11 @@ class TuningSession:
         )
         if not base.has_settled:
             self._caveats.append("The step's time had not settled when it was clocked.")
+        if base.other_gpu_load is not None and base.other_gpu_load >= SHARED_GPU_LOAD:
+            self._caveats.append(
+                f"Other processes kept the GPU {percent(base.other_gpu_load)} busy before the program started. "
+                "That inflates the times here, and can hide a change's gain. Run it again on a GPU of its own."
+            )
         self._caveats += [f"One kind of change could not be tried here. {problem}" for problem in base.problems]
         sources = UserSources(base.files, os.getcwd())
         verdict = self._verdict(base, "before")

@@ -69,7 +69,7 @@ class LiveAgent:
         self._orders = orders
         self._has_gpu = can_use_cuda(torch)
         self._hooks = TorchHooks(torch, self._on_event)
-        self._settings = SettingsReader(torch)
+        self._settings = SettingsReader(torch, orders.other_gpu_loads or {})
         self._state = WATCHING
         self._status_time_s = 0.0
         self._thread: int | None = None

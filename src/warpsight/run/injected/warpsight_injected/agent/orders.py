@@ -39,6 +39,8 @@ class Orders(NamedTuple):
     """The step at which the tuner takes over. The steps before it are clocked only if `known_steps` is given."""
     least_silence_s: float = 0.0
     """For how long a program may go without an event, where that is longer than the agent would wait by itself."""
+    other_gpu_loads: dict[str, float] | None = None
+    """By each GPU's UUID, the share of the time in which it was busy before the program started."""
 
 
 def write_json(path: str, content: Any) -> None:

@@ -12,6 +12,7 @@ from contextlib import suppress
 from types import ModuleType
 from typing import Any
 
+from .cuda import devices_in_use
 from .frames import USER, owner_of, short_path
 from .hooks import HookedCall, LoaderRecord
 
@@ -39,8 +40,9 @@ _SETTING_PATTERNS = {
 class SettingsReader:
     """Watches the program's calls of its models while it is clocked, without waiting for the GPU, and reports after."""
 
-    def __init__(self, torch: Any) -> None:
+    def __init__(self, torch: Any, other_gpu_loads: Mapping[str, float]) -> None:
         self._torch = torch
+        self._other_gpu_loads = other_gpu_loads
         self._sampled_files: set[str] = set()
         self._saw_anomaly_mode = False
         self._model: Any = None
@@ -96,7 +98,15 @@ class SettingsReader:
             "cuda_launch_blocking": os.environ.get("CUDA_LAUNCH_BLOCKING", "0") not in ("0", ""),
             "loaders": [{**loader.facts, "wait_ns": wait_s * 1e9} for loader, wait_s in loader_waits_s.items()],
         }
-        readers = (self._switches, self._frameworks, self._checkpointing, self._cache, self._padding, self._memory)
+        readers = (
+            self._switches,
+            self._frameworks,
+            self._checkpointing,
+            self._cache,
+            self._padding,
+            self._memory,
+            self._other_load,
+        )
         for read_facts in readers:
             with suppress(Exception):  # a fact that this version of a library hides stays unknown
                 facts.update(read_facts())
@@ -164,6 +174,12 @@ class SettingsReader:
         free, total = cuda.mem_get_info()
         sizes = {"peak_allocated": cuda.max_memory_allocated(), "reserved": cuda.memory_reserved()}
         return {"memory": {"total": total, "free": free, **sizes}}
+
+    def _other_load(self) -> dict[str, Any]:
+        """The highest load among the GPUs in use. Their numbers differ from nvidia-smi's, and their UUIDs do not."""
+        uuids = [str(self._torch.cuda.get_device_properties(device).uuid) for device in devices_in_use(self._torch)]
+        loads = [self._other_gpu_loads[uuid] for uuid in uuids if uuid in self._other_gpu_loads]
+        return {"other_gpu_load": max(loads, default=None)}
 
 
 def _setting_lines() -> dict[str, dict[str, object]]:

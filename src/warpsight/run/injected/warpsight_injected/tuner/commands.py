@@ -113,6 +113,7 @@ class Tuner:
             "problems": problems,
             "files": sorted({os.path.realpath(str(module.__file__)) for module in user_modules()}),
             "device": self._torch.cuda.get_device_name(devices[0]) if devices else "CPU",
+            "other_gpu_load": self.facts.get("other_gpu_load"),
             "memory_bytes": self._torch.cuda.mem_get_info(devices[0])[1] if devices else None,
         }
 
