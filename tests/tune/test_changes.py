@@ -7,7 +7,6 @@ from pathlib import Path
 
 import pytest
 
-from warpsight.run.injected.warpsight_injected.tuner.batches import state_summary
 from warpsight.run.injected.warpsight_injected.tuner.messages import ChangeOffer
 
 
@@ -105,67 +104,6 @@ def test_inference_mode(paused):
     assert program.patch("inference_mode")[0] == "with torch.inference_mode():"
 
 
-LOADER = """
-    import random, time
-    import numpy as np
-    import torch
-
-    class Noisy(torch.utils.data.Dataset):
-        generator = np.random.default_rng(0)
-        def __len__(self):
-            return 400
-        def __getitem__(self, index):
-            time.sleep(0.01)
-            return {"x": torch.randn(8) + random.random() + np.random.rand(), "name": f"sample {index}"}
-
-    model = torch.nn.Linear(8, 1, dtype=torch.float64)
-    optimizer = torch.optim.RMSprop(model.parameters(), 1e-4)
-    loader = torch.utils.data.DataLoader(Noisy(), batch_size=4, shuffle=True)
-    while True:
-        for batch in loader:
-            model(batch["x"].double()).sum().backward()
-            optimizer.step()
-"""
-
-
-def test_workers_are_kept_for_a_loader_that_augments_at_random(tuned, applied):
-    result = tuned(LOADER)
-    trial = result.trials[0]
-    assert (trial.change, trial.status) == ("loader_workers", "kept") and trial.speedup > 1.4
-    assert result.base_step_ns > 1.4 * result.exact_step_ns
-    (line,), _ = applied(result.patch)
-    assert line.startswith("loader = torch.utils.data.DataLoader(Noisy(), batch_size=4, shuffle=True, num_workers=")
-
-
-def test_workers_that_would_repeat_each_others_random_numbers_differ(paused):
-    outputs = paused(LOADER.replace("np.random.rand()", "self.generator.random()")).check("loader_workers")
-    assert outputs.status == "differ" and "generator of its own" in outputs.detail
-
-
-@pytest.mark.parametrize(
-    "caching",
-    ["self.cache[index] = 1", "self.slots[index] = 1", "self.seen[index] = True", "CACHE.add(index)", "read(index)"],
-)
-def test_a_data_set_with_a_cache_gets_no_workers(caching):
-    np = pytest.importorskip("numpy")
-    source = f"""
-        import functools
-        CACHE, read = set(), functools.lru_cache(abs)
-        class Samples:
-            def __init__(self):
-                self.cache, self.slots, self.seen = {{}}, [None] * 99, np.zeros(99, bool)
-            def __getitem__(self, index):
-                {caching}
-    """
-    variables = {"np": np}
-    exec(compile(textwrap.dedent(source), "/project/samples.py", "exec"), variables)
-    dataset = variables["Samples"]()
-    before = state_summary(dataset)
-    assert state_summary(dataset) == before
-    dataset[50]
-    assert state_summary(dataset) != before
-
-
 def test_what_a_later_phase_would_trip_over_is_not_tried(paused):
     offers = paused("""
         import torch
@@ -199,14 +137,6 @@ def test_a_line_goes_before_the_loop_and_never_into_the_step(paused):
     (patched,) = program.sources.patched(offers).values()
     assert b"\ntask.net.to(memory_format=torch.channels_last)\nwhile True" in patched
     assert b"    head.to(memory_format=torch.channels_last)\n    def step" in patched
-
-
-def test_a_stream_gets_no_workers(paused):
-    stream = LOADER.replace("data.Dataset", "data.IterableDataset").replace(", shuffle=True", "")
-    stream = stream.replace(
-        "def __len__(self):\n            return 400", "def __iter__(s): return map(s.get, range(99))"
-    )
-    assert "stream" in paused(stream.replace("__getitem__", "get")).offers["loader_workers"].obstacle
 
 
 LLAMA = """

@@ -28,6 +28,8 @@ def judge_outputs(replies: Sequence[Reply], *, changes_numerics: bool) -> Agreem
 def _compare_sides(reply: Reply, changes_numerics: bool) -> Agreement:
     """A model that computes in 16 bits often returns float32, so the type that it computes in sets the tolerance."""
     old, new, old_again = map(_read_record, reply["sides"])
+    if reply["difference"]:
+        return Agreement("differ", reply["difference"])
     if not old.fields:
         return Agreement("not checked", "The step calls no model or function whose outputs could be compared.")
     if reply["must_repeat"] and not _are_identical(old, old_again):

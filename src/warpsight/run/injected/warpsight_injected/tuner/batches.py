@@ -1,9 +1,11 @@
-"""Seeing each batch that a DataLoader gives, and whether loading it changes the data set."""
+"""Seeing each batch that a DataLoader gives, and what changes in the data set meanwhile."""
 
 from __future__ import annotations
 
 import importlib
+import weakref
 import zlib
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from itertools import islice
@@ -15,6 +17,7 @@ from .replacing import replace
 
 _MODULE = "torch.utils.data.dataloader"
 _ITERATORS = ("_SingleProcessDataLoaderIter", "_MultiProcessingDataLoaderIter")
+_READING_METHODS = ("__getitem__", "__iter__")
 # Judgements, which bound a look at a data set's state to some tens of milliseconds.
 _DEEPEST_MEMBER, _MOST_ITEMS, _LARGEST_SUMMED_BYTES = 4, 8, 1 << 24
 
@@ -30,6 +33,41 @@ def intercept_batches(undo: ExitStack, interceptor: Callable[[Any, Callable[[Any
         replace(undo, iterator_class, "_next_data", intercepting(iterator_class._next_data))
 
 
+class DatasetChanges:
+    """What changes in a data set that has no workers. A worker has its own copy, made at the start of an epoch."""
+
+    def __init__(self) -> None:
+        self.obstacle: str | None = None
+        """A sentence on why workers would give other batches or lose something, once that has been seen."""
+        self._timers: set[str] = set()
+        """The paths of the floating-point numbers that loading changes. They are taken for statistics."""
+        self._after_latest_batch: weakref.WeakKeyDictionary[Any, dict[str, object]] = weakref.WeakKeyDictionary()
+        """For the iterator of each epoch, the summary after the latest batch that was watched."""
+
+    def watch_batch(self, iterator: Any, next_batch: Callable[[Any], Any]) -> Any:
+        """Load a batch, and compare the data set with what it was before, and earlier in the epoch."""
+        before = state_summary(iterator._dataset)
+        for path in _changed_paths(self._after_latest_batch.get(iterator, before), before):
+            if path not in self._timers and not self.obstacle:
+                self.obstacle = f"The program changes `{path}` during an epoch, which workers would not see."
+        batch = next_batch(iterator)
+        after = self._after_latest_batch[iterator] = state_summary(iterator._dataset)
+        for path in _changed_paths(before, after):
+            if isinstance(after[path], _FloatSummary):
+                self._timers.add(path)
+            elif not self.obstacle:
+                self.obstacle = f"Loading changes `{path}`, which workers would lose every epoch."
+        return batch
+
+
+class _FloatSummary(str):
+    """A floating-point number as text, in which NaN equals itself."""
+
+
+def _changed_paths(earlier: dict[str, object], later: dict[str, object]) -> list[str]:
+    return [path for path, summary in later.items() if earlier.get(path) != summary]
+
+
 def state_summary(dataset: Any) -> dict[str, object]:
     """Sizes and checksums of what a data set holds, by their paths. A cache or a counter shows as a change in them."""
     return dict(_summarize(dataset, "dataset", _DEEPEST_MEMBER))
@@ -39,14 +77,16 @@ def _summarize(value: Any, path: str, depth: int) -> Iterator[tuple[str, object]
     kind = type(value)
     if value is None or kind in (int, bool, str):
         yield path, value
+    elif isinstance(value, float):
+        yield path, _FloatSummary(value)
     elif kind.__name__ == "ndarray":
         is_summed = value.nbytes <= _LARGEST_SUMMED_BYTES and not value.dtype.hasobject
         yield path, zlib.crc32(value.tobytes()) if is_summed else None
     elif hasattr(kind, "data_ptr"):
-        yield path, None if value.is_inference() else value._version
+        yield path, (id(value), None if value.is_inference() else value._version)
     elif hasattr(kind, "cache_info"):  # functools.lru_cache
         yield path, value.cache_info().misses
-    elif isinstance(value, (dict, list, set, tuple)):
+    elif isinstance(value, (deque, dict, list, set, tuple)):
         items = value.values() if isinstance(value, dict) else value
         yield path, sum(item is not None for item in items)
         for number, item in enumerate(islice(items, _MOST_ITEMS if depth else 0)):
@@ -64,4 +104,4 @@ def _members(value: Any) -> Iterator[tuple[str, Any]]:
             yield from ((name, value.__globals__[name]) for name in names)
     elif type(value).__dictoffset__:
         members = {**vars(type(value)), **object.__getattribute__(value, "__dict__")}
-        yield from ((name, member) for name, member in members.items() if name == "__getitem__" or name[:2] != "__")
+        yield from ((name, member) for name, member in members.items() if name in _READING_METHODS or name[:2] != "__")

@@ -171,7 +171,12 @@ class Tuner:
             narrowest = narrowest_type(self._torch, self._step.models)
         stem = os.path.join(self._folder, f"record{os.getpid()}")
         sides = [recording.save(f"{stem}-{number}.npz") for number, recording in enumerate(recordings)]
-        return {"sides": sides, "narrowest_type": narrowest, "must_repeat": change.must_repeat if change else None}
+        return {
+            "sides": sides,
+            "narrowest_type": narrowest,
+            "must_repeat": change.must_repeat if change else None,
+            "difference": change.difference if change else None,
+        }
 
     def _replay_calls(self, record_sides: Callable[..., None], *, without_dropout: bool) -> Iterator[None]:
         """For one step, replay each model's first call in each of its modes, just before the program makes it."""

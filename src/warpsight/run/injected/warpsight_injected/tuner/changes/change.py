@@ -19,6 +19,8 @@ class Change:
     """Whether `record` shows what it could alter, in the place of that replay."""
     must_repeat: str | None = None
     """If the old side has to give the very same twice, a sentence on what it means when it does not."""
+    difference: str | None = None
+    """A sentence on a difference that `prepare_check` has seen, and that the recordings would not show."""
 
     def __init__(
         self, offer: ChangeOffer, apply: Callable[[ExitStack], object] | None = None, *, redraws_dropout: bool = False

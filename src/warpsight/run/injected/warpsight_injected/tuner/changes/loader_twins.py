@@ -1,0 +1,185 @@
+"""Trying other settings of a DataLoader in the running program, and checking its batches.
+
+A running iterator cannot be changed. So while the change is on, its batches come from a twin with the new settings,
+over the same data set and sampler.
+"""
+
+from __future__ import annotations
+
+import importlib
+import random
+import sys
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from functools import partial
+from itertools import chain, islice, repeat
+from typing import Any
+
+from ..batches import DatasetChanges, intercept_batches
+from ..messages import ChangeOffer
+from ..observation import ObservedStep
+from ..recording import OutputRecording
+from ..replacing import replace
+from ..state import RandomState
+from .change import Change
+
+# The numbers below are judgements.
+_WATCHED_STEPS = 3
+"""For this many steps before a check, the data set is watched for changes by the program."""
+_CHECKED_BATCHES_OF_STREAM = 4
+
+
+class LoaderTwin(Change):
+    """It is checked by loading the same samples with the old settings and with the new."""
+
+    checks_itself = True
+    must_repeat = "The data set draws from a random generator of its own, of which each worker would get the same copy."
+
+    def __init__(
+        self,
+        step: ObservedStep,
+        offer: ChangeOffer,
+        iterator: Any,
+        arguments: dict[str, Any],
+        settings: dict[str, Any],
+        dataset_changes: DatasetChanges | None,
+    ) -> None:
+        """`settings` replace some of the loader's `arguments`. `dataset_changes` is None if it has workers."""
+        super().__init__(offer)
+        self._step = step
+        self._dataset, self._sampler = iterator._dataset, iterator._index_sampler
+        self._is_batched = iterator._auto_collation
+        self._new_arguments, self._arguments = {**arguments, **settings}, arguments
+        self._dataset_changes = dataset_changes
+        self._twins: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
+        """A twin for each of the program's iterators, so that each epoch starts its workers, as it would."""
+        self._own_iterators: weakref.WeakSet[Any] = weakref.WeakSet()
+        self._checked_indices: list[Any] = []
+
+    def switch_on(self, undo: ExitStack, choice: dict[str, int] | None) -> None:
+        replace(undo, self, "_arguments", self._new_arguments)
+        for twin in list(self._twins.values()):  # what its workers loaded while it was off must not count
+            for _ in range(twin._num_workers * (twin._prefetch_factor or 0)):
+                next(twin, None)
+        intercept_batches(undo, self._next_batch)
+
+    def _next_batch(self, iterator: Any, next_batch: Callable[[Any], Any]) -> Any:
+        if not self._is_the_programs(iterator):
+            return next_batch(iterator)
+        if not iterator._num_workers:
+            iterator._next_index()  # the epoch ends when it would
+        if iterator not in self._twins:
+            self._twins[iterator] = self._make_twin(iterator)
+        return next(self._twins[iterator])
+
+    def _is_the_programs(self, iterator: Any) -> bool:
+        return iterator._dataset is self._dataset and iterator not in self._own_iterators
+
+    def _make_twin(self, iterator: Any) -> Any:
+        # The samples that the program has just read would still be in the system's cache.
+        indices = islice(chain.from_iterable(repeat(self._sampler)), iterator._num_yielded, None)
+        return self._load(self._dataset, **self._sampling(indices))
+
+    def _sampling(self, indices: Any) -> dict[str, Any]:
+        """The arguments of a loader over these samples or batches of samples."""
+        return {"batch_sampler": indices} if self._is_batched else {"sampler": indices, "batch_size": None}
+
+    def _load(self, dataset: Any, **further_arguments: Any) -> Any:
+        """An iterator with the settings that are on."""
+        with ExitStack() as undo:
+            replace(undo, self._step.hooks.constructions, "is_paused", True)
+            loader = self._step.torch.utils.data.DataLoader(dataset, **{**self._arguments, **further_arguments})
+        iterator = loader._get_iterator()
+        self._own_iterators.add(iterator)
+        return iterator
+
+    def prepare_check(self) -> Iterator[None]:
+        # Each worker gives two batches, which shows state that the workers would each have a copy of.
+        self._checked_indices = list(islice(self._sampler, 2 * self._new_arguments["num_workers"]))
+        changes = self._dataset_changes
+        if changes is None:
+            return
+
+        def watch_batch(iterator: Any, next_batch: Callable[[Any], Any]) -> Any:
+            if self._is_the_programs(iterator):
+                return changes.watch_batch(iterator, next_batch)
+            return next_batch(iterator)
+
+        with ExitStack() as undo:
+            intercept_batches(undo, watch_batch)
+            for _ in range(_WATCHED_STEPS):
+                yield
+        self.difference = changes.obstacle
+
+    def record(self, recording: OutputRecording) -> None:
+        random_state = RandomState(self._step.torch)
+        for number, batch in enumerate(self._seeded_batches()):
+            _record_batch(self._step.torch, recording, f"batch {number}", batch)
+        random_state.restore()
+
+    def _seeded_batches(self) -> Any:
+        return self._load(SeededDataset(self._dataset), **self._sampling(self._checked_indices))
+
+
+class StreamTwin(LoaderTwin):
+    """The same for an IterableDataset. Its twin reads it from the start, and ends the epoch when it has read all."""
+
+    must_repeat = "The stream gives other samples each time that it is read, which a worker's copy of it might not."
+
+    def _make_twin(self, iterator: Any) -> Any:
+        return self._load(self._dataset, **self._batching())
+
+    def _batching(self) -> dict[str, Any]:
+        if self._is_batched:
+            return {"batch_size": self._sampler.batch_size, "drop_last": self._sampler.drop_last}
+        return {"batch_size": None}
+
+    def _seeded_batches(self) -> Any:
+        _seed_generators(0)
+        # With a generator of its own, the loader draws nothing from those that the stream uses.
+        batches = self._load(
+            self._dataset,
+            **self._batching(),
+            generator=self._step.torch.Generator(),
+            worker_init_fn=partial(_start_seeded_worker, self._arguments["worker_init_fn"]),
+        )
+        return islice(batches, _CHECKED_BATCHES_OF_STREAM)
+
+
+class SeededDataset:
+    """A data set whose random augmentation depends on the sample alone, and not on the process that loads it."""
+
+    def __init__(self, dataset: Any) -> None:
+        self._dataset = dataset
+
+    def __getitem__(self, index: Any) -> Any:
+        _seed_generators(random.Random(repr(index)).getrandbits(32))
+        return self._dataset[index]
+
+
+def _start_seeded_worker(users_start: Callable[[int], object] | None, worker: int) -> None:
+    if users_start:
+        users_start(worker)
+    _seed_generators(worker)
+
+
+def _seed_generators(seed: int) -> None:
+    random.seed(seed)
+    sys.modules["torch"].default_generator.manual_seed(seed)
+    importlib.import_module("numpy").random.seed(seed)
+
+
+def _record_batch(torch: Any, recording: OutputRecording, name: str, batch: Any) -> None:
+    if torch.is_tensor(batch):
+        recording.add(name, "result", batch)
+    elif isinstance(batch, (str, int, float)) or type(batch).__module__ == "numpy":
+        recording.add_array(name, "result", batch)
+    elif hasattr(batch, "items"):
+        for key, member in batch.items():
+            _record_batch(torch, recording, f"{name}[{key!r}]", member)
+    elif isinstance(batch, (list, tuple)):
+        for index, member in enumerate(batch):
+            _record_batch(torch, recording, f"{name}[{index}]", member)
+    elif batch is not None:
+        _record_batch(torch, recording, name, vars(batch))

@@ -1,0 +1,129 @@
+"""The changes of a DataLoader: they are kept only where the program would still get the same batches."""
+
+import textwrap
+
+import pytest
+
+from warpsight.run.injected.warpsight_injected.tuner.batches import state_summary
+
+LOADER = """
+    import random, time
+    import numpy as np
+    import torch
+
+    class Noisy(torch.utils.data.Dataset):
+        generator = np.random.default_rng(0)
+        def __len__(self):
+            return 400
+        def __getitem__(self, index):
+            time.sleep(0.01)
+            return {"x": torch.randn(8) + random.random() + np.random.rand(), "name": f"sample {index}"}
+
+    model = torch.nn.Linear(8, 1, dtype=torch.float64)
+    optimizer = torch.optim.RMSprop(model.parameters(), 1e-4)
+    loader = torch.utils.data.DataLoader(Noisy(), batch_size=4, shuffle=True)
+    while True:
+        for batch in loader:
+            model(batch["x"].double()).sum().backward()
+            optimizer.step()
+"""
+
+
+def test_workers_are_kept_for_a_loader_that_augments_at_random(tuned, applied):
+    result = tuned(LOADER)
+    trial = result.trials[0]
+    assert (trial.change, trial.status) == ("loader_workers", "kept") and trial.speedup > 1.4
+    assert result.base_step_ns > 1.4 * result.exact_step_ns
+    (line,), _ = applied(result.patch)
+    assert line.startswith("loader = torch.utils.data.DataLoader(Noisy(), batch_size=4, shuffle=True, num_workers=")
+
+
+def test_workers_that_would_repeat_each_others_random_numbers_differ(paused):
+    outputs = paused(LOADER.replace("np.random.rand()", "self.generator.random()")).check("loader_workers")
+    assert outputs.status == "differ" and "generator of its own" in outputs.detail
+
+
+@pytest.mark.parametrize(
+    "caching",
+    ["self.cache[index] = 1", "self.slots[index] = 1", "self.seen[index] = True", "CACHE.add(index)", "read(index)"],
+)
+def test_a_data_set_with_a_cache_gets_no_workers(caching):
+    np = pytest.importorskip("numpy")
+    source = f"""
+        import functools
+        CACHE, read = set(), functools.lru_cache(abs)
+        class Samples:
+            def __init__(self):
+                self.cache, self.slots, self.seen = {{}}, [None] * 99, np.zeros(99, bool)
+            def __getitem__(self, index):
+                {caching}
+    """
+    variables = {"np": np}
+    exec(compile(textwrap.dedent(source), "/project/samples.py", "exec"), variables)
+    dataset = variables["Samples"]()
+    before = state_summary(dataset)
+    assert state_summary(dataset) == before
+    dataset[50]
+    assert state_summary(dataset) != before
+
+
+@pytest.mark.parametrize(
+    ("change", "path"),
+    [
+        ("loader.dataset.noise += 0.01", "dataset.noise"),
+        ("loader.dataset.memory.append(torch.ones(8))", "dataset.memory[0]"),
+    ],
+)
+def test_a_data_set_that_the_loop_changes_gets_no_workers(paused, change, path):
+    state = "noise, memory = 0.0, collections.deque([torch.zeros(8)], maxlen=1)"
+    source = LOADER.replace("generator = np.random.default_rng(0)", state).replace(
+        "import random", "import collections, random"
+    )
+    outputs = paused(f"{source}            {change}\n").check("loader_workers")
+    assert outputs.status == "differ" and f"The program changes `{path}` during an epoch" in outputs.detail
+
+
+def test_a_change_between_epochs_and_a_timer_do_not_rule_workers_out(paused):
+    source = LOADER.replace("generator = np.random.default_rng(0)", "epoch, seconds = 0, 0.0").replace("400", "12")
+    source = source.replace("time.sleep(0.01)", "time.sleep(0.01); self.seconds += 0.01")
+    program = paused(source + "        loader.dataset.epoch += 1\n")
+    assert program.offers["loader_workers"].obstacle is None and program.check("loader_workers").status == "agree"
+
+
+STREAM = """
+    import random, time
+    import torch
+
+    class Readings(torch.utils.data.IterableDataset):
+        generator, position = random.Random(0), 0
+        def __iter__(self):
+            for number in range(400):
+                time.sleep(0.005)
+                yield torch.randn(8) + random.random() + number
+
+    model = torch.nn.Linear(8, 1, dtype=torch.float64)
+    optimizer = torch.optim.RMSprop(model.parameters(), 1e-4)
+    loader = torch.utils.data.DataLoader(Readings(), batch_size=4)
+    while True:
+        for batch in loader:
+            model(batch.double()).sum().backward()
+            time.sleep(0.02)
+            optimizer.step()
+"""
+
+
+def test_a_stream_gets_one_worker(tuned, applied):
+    result = tuned(STREAM)
+    trial = result.trials[0]
+    assert (trial.change, trial.status) == ("loader_workers", "kept") and trial.speedup > 1.3, trial.detail
+    assert applied(result.patch)[0] == ["loader = torch.utils.data.DataLoader(Readings(), batch_size=4, num_workers=1)"]
+
+
+def test_a_stream_that_remembers_its_place_gets_no_worker(paused):
+    program = paused(STREAM.replace("time.sleep(0.005)", "self.position += 1"))
+    assert "`dataset.position`" in program.offers["loader_workers"].obstacle
+
+
+def test_a_stream_whose_worker_would_repeat_each_epoch_differs(paused):
+    outputs = paused(STREAM.replace("random.random()", "self.generator.random()")).check("loader_workers")
+    assert outputs.status == "differ" and "other samples each time" in outputs.detail
