@@ -2,12 +2,17 @@
 
 import platform
 import shutil
+import sys
 import textwrap
 from pathlib import Path
 
 import pytest
 
 from warpsight.run.injected.warpsight_injected.tuner.messages import ChangeOffer
+from warpsight.run.tune.program import StartVariant
+
+# Before Python 3.11, the place of a call on its line is not known.
+CAST = ".float()" if sys.version_info >= (3, 11) else ""
 
 
 def test_settings_of_a_convolutional_network_in_a_class(paused):
@@ -44,7 +49,7 @@ def test_settings_of_a_convolutional_network_in_a_class(paused):
         "torch.distributions.Distribution.set_default_validate_args(False)",
         "self.net.to(memory_format=torch.channels_last)",
         'with torch.autocast("cpu", dtype=torch.bfloat16):',
-        "mean = self.net(randn(8, 3, 16, 16))",
+        "mean = self.net(randn(8, 3, 16, 16))" + CAST,
     ]
     assert "checkpointing_off" in program.offers and "inference_mode" not in program.offers
 
@@ -92,6 +97,34 @@ def test_models_that_feed_each_other_get_autocast_together_and_a_wrong_fused_upd
     assert program.offers["fused_optimizer"].title == "fused Adam (2 of 2)" and "compile" not in program.offers
     assert program.check("fused_optimizer").status == "differ"
     assert program.patch("bf16").count('with torch.autocast("cpu", dtype=torch.bfloat16):') == 2
+
+
+@pytest.mark.skipif(not CAST, reason="needs Python 3.11")
+def test_an_output_under_autocast_is_float32_again_for_the_code_after_it(paused):
+    program = paused("""
+        import torch
+        model = torch.nn.Sequential(torch.nn.Linear(32, 32), torch.nn.Linear(32, 32)).requires_grad_(False)
+        while True:
+            scores = torch.tanh(model(torch.randn(64, 32))).numpy()
+    """)
+    assert program.patch("bf16")[1] == "scores = torch.tanh(model(torch.randn(64, 32)).float()).numpy()"
+
+
+def test_models_keep_their_keys_whichever_of_them_begins_the_step(paused):
+    program = paused("""
+        import os, torch
+        def network(layers):
+            return torch.nn.Sequential(*(torch.nn.Linear(8, 8) for _ in range(layers)))
+        encoder, teacher, student = network(3), network(2), network(2)
+        models = [student, encoder, teacher] if os.environ.get("ROTATED") else [encoder, teacher, student]
+        while True:
+            for index in range(3):
+                models[index](torch.randn(4, 8))
+    """)
+    titles = {offer.key: offer.title for offer in program.measured.offers if offer.change == "compile"}
+    program.program.use_variant(StartVariant({}, {"ROTATED": "1"}))
+    again = {offer.key: offer.title for offer in program.program.measure().offers if offer.change == "compile"}
+    assert len(titles) == 3 and again == titles and list(again) != list(titles)
 
 
 def test_inference_mode(paused):

@@ -220,3 +220,11 @@ def test_a_run_that_a_busy_machine_slowed_is_repeated(
     assert (runs.base_step_ns / 1e6, outcome.step_ns / 1e6) == pytest.approx(reported_ms)
     assert not unchanged_ms and not patched_ms
     assert bool(runs.caveats) == has_caveat
+
+
+def test_two_runs_of_the_unchanged_program_that_disagree_are_both_told(searched):
+    search = searched(SimulatedProgram({"a": 0.5}), [offer("a")])
+    runs = PatchedRuns(RestartedProgram([10], [5]), search, AnySources(), 30e6, was_interrupted=False)
+    runs.add_patch(changes_numerics=False)
+    (caveat,) = runs.caveats
+    assert runs.base_step_ns == 10e6 and "took 30 ms a step in one run, and 10 ms in another" in caveat

@@ -54,8 +54,8 @@ _TRIAL = serialiser(
     outputs=serialiser("status detail"),
 )
 tuning_data = serialiser(
-    "command headline reason device base_step_ns exact_step_ns best_step_ns patches_were_run patch numerics_patch "
-    "trials was_interrupted caveats",
+    "command headline reason device step base_step_ns exact_step_ns best_step_ns patches_were_run patch "
+    "numerics_patch trials was_interrupted caveats",
     trials=_TRIAL,
 )
 
@@ -82,7 +82,10 @@ def document(result: Tuning, style: Style) -> Document:
             if path:
                 lines = [Span(line, _LINE_TONES.get(line[:1], "")) for line in diff.expandtabs(4).splitlines()]
                 blocks += [Gap(), DocumentSection(path, [Code(lines)], level=2)]
-    return [Contents(title), Screen("result", title, [result.device] if result.device else (), blocks, level=1)]
+    facts = [result.device] if result.device else []
+    if result.step:
+        facts.append(f"a step is {result.step}")
+    return [Contents(title), Screen("result", title, facts, blocks, level=1)]
 
 
 def _patch_rows(result: Tuning) -> list[tuple[str, Inline]]:

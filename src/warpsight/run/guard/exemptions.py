@@ -58,8 +58,8 @@ def inductor_cache(environment: Mapping[str, str] = os.environ) -> str:
 
 def writable_paths(environment: Mapping[str, str]) -> list[str]:
     """The caches that exist, and what the user has exempted, as real paths."""
-    # A second run must find the kernels that the first chose, so these two are made if they are missing.
-    for folder in (triton_cache(environment), inductor_cache(environment)):
+    # A second run must find the kernels that the first chose, so these are made if they are missing.
+    for folder in (triton_cache(environment), inductor_cache(environment), inductor_cache({})):
         with suppress(OSError):
             os.makedirs(folder, exist_ok=True)
     # A variable may point a cache at the project or the home folder, which must not lose their guard by that.
@@ -91,6 +91,7 @@ def _cache_paths(environment: Mapping[str, str]) -> Iterator[str]:
     }
     yield triton_cache(environment)
     yield inductor_cache(environment)
+    yield inductor_cache({})  # its precompiled headers stay here when the variable moves the rest
     for variable, usual in _CACHES.items():
         if path := environment.get(variable) or usual.format(**places):
             yield os.path.expanduser(path)

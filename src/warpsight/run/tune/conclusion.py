@@ -16,6 +16,21 @@ if TYPE_CHECKING:
     from warpsight.run.tune.patched_runs import PatchOutcome
     from warpsight.run.tune.search import ChangeSearch
 
+_STEP_EVENTS = {
+    "optimizer": "optimizer update",
+    "generate": "generate() call",
+    "backward": "backward pass",
+    "loader": "DataLoader batch",
+    "module": "model call",
+    "function": "function call",
+    "kernel": "Triton launch",
+}
+
+
+def step_description(boundary: str, events_per_step: int) -> str:
+    """What a step is, such as `4 optimizer updates`. The program's own loop may hold several."""
+    return plural(events_per_step, _STEP_EVENTS[boundary])
+
 
 def progress_line(trial: Trial) -> str:
     """What to say as soon as a trial is over."""

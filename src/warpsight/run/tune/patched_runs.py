@@ -110,7 +110,7 @@ class PatchedRuns:
         if self._speedup(measured) < max(_LEAST_SPEEDUP, trial_speedup / _RECLOCKING_DISAGREEMENT):
             measured = min(measured, self._measure(in_effect), key=lambda run: run.step_ns)
         if not self._patched and self._speedup(measured) > trial_speedup * _RECLOCKING_DISAGREEMENT:
-            self._step_ns = self.base_step_ns = min(self.base_step_ns, self._measure(()).step_ns)
+            self._clock_base_again()
         speedup = self._speedup(measured)
         if speedup < _LEAST_SPEEDUP:
             took = f"took {duration(measured.step_ns)} a step, against {duration(self._step_ns)}"
@@ -122,6 +122,15 @@ class PatchedRuns:
                 f"but the patched copy gave {speedup:.2f}×, which the headline uses."
             )
         return in_effect, measured
+
+    def _clock_base_again(self) -> None:
+        faster_ns, slower_ns = sorted((self.base_step_ns, self._measure(()).step_ns))
+        self._step_ns = self.base_step_ns = faster_ns
+        if slower_ns > _MOST_DISAGREEMENT * faster_ns:
+            self.caveats.append(
+                f"The unchanged program took {duration(slower_ns)} a step in one run, and {duration(faster_ns)} in "
+                "another. The faster run counts, so your gain may be larger."
+            )
 
     def _measure(self, offers: Sequence[ChangeOffer]) -> Measurement:
         program = self._program

@@ -68,6 +68,9 @@ class Measurement(NamedTuple):
     """The size of the GPU's memory."""
     other_gpu_load: float | None = None
     """The share of the time in which other processes kept that GPU busy, before the first run."""
+    boundary: str = "optimizer"
+    """The kind of event that ends a step."""
+    events_per_step: int = 1
 
 
 class TunedProgram:
@@ -174,6 +177,8 @@ class TunedProgram:
             device=observed[0]["device"],
             memory_bytes=observed[0]["memory_bytes"],
             other_gpu_load=observed[0]["other_gpu_load"],
+            boundary=run.statuses[0]["boundary"],
+            events_per_step=run.statuses[0]["events_per_step"],
         )
 
     def _learn_step(self, status: Mapping[str, Any]) -> None:

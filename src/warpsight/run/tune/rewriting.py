@@ -191,6 +191,10 @@ def _pin_receiver(call: cst.Call, _edit: SourceEdit) -> cst.Call:
     return call.with_changes(func=method.with_changes(value=pinned))
 
 
+def _cast_result(call: cst.Call, _edit: SourceEdit) -> cst.Call:
+    return cst.Call(cst.Attribute(call, cst.Name("float")))
+
+
 def _set_target(assignment: cst.Assign, edit: SourceEdit) -> cst.Assign:
     return assignment.with_changes(value=cst.parse_expression(edit.code))
 
@@ -203,5 +207,6 @@ _EXPRESSION_EDITS: dict[str, Any] = {
     "set_argument": _set_argument,
     "call_first_argument": _call_first_argument,
     "pin_receiver": _pin_receiver,
+    "cast_result": _cast_result,
     "set_target": _set_target,
 }

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import NamedTuple, TypeVar
 
@@ -66,12 +66,13 @@ class ParsedSource:
         """Each place in this file to which the edit could apply."""
         if not edit.site and not self._may_mention(edit):
             return []
-        finders = {
+        finders: dict[str, Callable[[SourceEdit], Iterable[cst.CSTNode]]] = {
             "set_argument": self._calls_to_set,
             "remove_call": self._calls_to_remove,
             "unwrap_block": self._context_managers,
             "call_first_argument": self._calls_of_first_argument,
             "pin_receiver": self._method_calls,
+            "cast_result": self._calls,
             "set_target": self._assignments,
             "add_line": self._statements_to_precede,
             "wrap_statement": self._statements_to_wrap,

@@ -222,6 +222,8 @@ class Tuner:
             self._active.pop()[1].close()
         for entry in active[len(self._active) :]:
             key, choice = entry
+            if key not in self._changes:
+                raise LookupError("the step of this run does not have what the change applies to")
             undo = ExitStack()
             self._active.append((entry, undo))
             self._changes[key].switch_on(undo, choice)

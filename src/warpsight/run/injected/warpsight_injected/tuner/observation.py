@@ -43,11 +43,11 @@ class ProgramHooks(NamedTuple):
 class ObservedModel:
     """An outermost module, a model whose `generate` is called, or a function of a program with no module."""
 
-    def __init__(self, kind: str, model: Any, number: int, lasting_frames: Sequence[FrameType]) -> None:
+    def __init__(self, kind: str, model: Any, lasting_frames: Sequence[FrameType]) -> None:
         self.kind = kind
         self.model = model
-        self.number = number
-        """Its place in the order of the step's calls, by which another run of the program finds it again."""
+        self.key = ""
+        """That by which another run of the program finds it again. It is set once the whole step has been seen."""
         self.named: NamedObject | None = name_object(model, lasting_frames) if kind != "function" else None
         self.user_site = user_site()
         self.sites: list[SourceSite | None] = []
@@ -59,6 +59,8 @@ class ObservedModel:
         """The floating-point types in which it computes."""
         self.product_outputs: Counter[str] = Counter()
         """By their type, how many values its matrix products give."""
+        self.returns_float32_array = True
+        """Whether each call has returned just one float32 tensor, and no scalar such as a loss."""
         self.has_shapes_from_data = False
         """Whether the size of one of its tensors depends on the values of another."""
         self.device_type = "cpu"
@@ -150,6 +152,7 @@ class ObservedStep:
             replace(undo, self.torch.autograd, name, self._noting_gradients(getattr(self.torch.autograd, name)))
         yield
         self._frames_at_start = []  # they would keep the program's tensors alive
+        assign_keys(self.models)
 
     def _run_eagerly(self, undo: ExitStack) -> None:
         """What the program has compiled would be compiled again with our hooks in it."""
@@ -170,7 +173,7 @@ class ObservedStep:
             return proceed(call)
         observed = next((known for known in self.models if known.model is call.model and known.kind == kind), None)
         if observed is None:
-            observed = ObservedModel(kind, call.model, len(self.models), self._frames_at_start)
+            observed = ObservedModel(kind, call.model, self._frames_at_start)
             observed.keywords = {name: value for name, value in call.keywords.items() if not torch.is_tensor(value)}
             self.models.append(observed)
         site = direct_site(_MODULE_CALL, _DECORATOR)
@@ -183,11 +186,25 @@ class ObservedStep:
             result = proceed(call)
         observed.host_s += time.perf_counter() - start_s
         observed.draws_random_numbers |= not random_before.is_current()
+        observed.returns_float32_array &= torch.is_tensor(result) and result.dtype == torch.float32 and result.dim() > 0
         weak_storage = importlib.import_module("torch.multiprocessing.reductions").StorageWeakRef
         for _, output in named_tensors(torch, result, ""):
             if output.is_cuda and output.layout == torch.strided:
                 observed.output_storages.append(weak_storage(output.untyped_storage()))
         return result
+
+
+def assign_keys(models: Sequence[ObservedModel]) -> None:
+    """Key each model by its structure, and like ones by their names.
+
+    The order of their calls would not do: with no optimizer, another run may begin its step at another of them.
+    """
+    seen: Counter[str] = Counter()
+    for model in sorted(models, key=lambda model: model.label):
+        name = model.label if model.kind == "function" else type(model.model).__name__
+        structure = f"{model.kind}-{name}-{len(model.submodules())}"
+        model.key = f"{structure}-{seen[structure]}"
+        seen[structure] += 1
 
 
 def _has_parameters(module: Any) -> bool:

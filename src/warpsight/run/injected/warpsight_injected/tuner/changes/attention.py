@@ -22,7 +22,7 @@ class AttentionFinder(ChangeFinder):
             line = f'{member_expression(model.label, path)}.set_attn_implementation("sdpa")'
             needs_weights = model.keywords.get("output_attentions") or module.config.output_attentions
             offer = ChangeOffer(
-                key=f"sdpa:{model.number}",
+                key=f"sdpa:{model.key}",
                 change="sdpa",
                 title="fused attention (SDPA)",
                 causes=("unfused_attention",),

@@ -28,7 +28,7 @@ class ChannelsLastFinder(ChangeFinder):
                 continue
             line = f"{model.label}.to(memory_format=torch.channels_last)"
             offer = ChangeOffer(
-                key=f"channels_last:{model.number}",
+                key=f"channels_last:{model.key}",
                 change="channels_last",
                 title=f"channels_last for {model.label}",
                 causes=("layout_conversion",),

@@ -68,7 +68,7 @@ class CheckpointingFinder(ChangeFinder):
                 (SourceEdit("remove_call", callee=enabling_call),),
                 *(model.line_recipes(line) if hasattr(model.model, disabling_call.partition("(")[0]) else ()),
             )
-            offer = _offer(str(model.number), f"Call `{line}` before the loop.", recipes, model.user_site)
+            offer = _offer(model.key, f"Call `{line}` before the loop.", recipes, model.user_site)
             yield Change(offer, functools.partial(_clear_flags, modules, flag))
 
     def _call_directly(self, undo: ExitStack) -> None:

@@ -126,13 +126,13 @@ def _offer(model: ObservedModel, name: str, title: str, instruction: str) -> Cha
     elif name == "cuda_graphs" and model.keeps_outputs():
         obstacle = "The program keeps the model's outputs, which the next replay of a CUDA graph would overwrite."
     return ChangeOffer(
-        key=f"{name}:{model.number}",
+        key=f"{name}:{model.key}",
         change=name,
         title=title,
         causes=_GRAPH_CAUSES if name == "cuda_graphs" and not model.has_shapes_from_data else _FUSION_CAUSES,
         instruction=instruction,
         cost=COSTLY,
-        rivals=f"compile:{model.number}",
+        rivals=f"compile:{model.key}",
         remark=_GRAPH_REMARK if name == "cuda_graphs" else None,
         obstacle=obstacle,
     )

@@ -42,7 +42,7 @@ class GenerationCacheFinder(ChangeFinder):
         )
         lines = "\n".join(f"{model.label}.generation_config.{setting} = {code}" for setting, code in codes.items())
         offer = ChangeOffer(
-            key=f"{name}:{model.number}",
+            key=f"{name}:{model.key}",
             change=name,
             title=title,
             causes=causes,
@@ -50,7 +50,7 @@ class GenerationCacheFinder(ChangeFinder):
             recipes=(at_call, *model.line_recipes(lines)),
             where=model.user_site,
             cost=cost,
-            rivals=f"cache:{model.number}",
+            rivals=f"cache:{model.key}",
         )
 
         def generate(proceed: Callable[[HookedCall], Any], call: HookedCall) -> Any:
