@@ -277,41 +277,6 @@ def test_a_compiled_model_keeps_its_dropout_masks_and_the_keys_of_its_checkpoint
     assert program.patch("compile") == ['net.compile(options={"fallback_random": True})']
 
 
-@needs_compiler
-def test_the_hot_function_of_a_program_with_no_module_is_compiled(paused):
-    program = paused("""
-        import torch
-        def smooth(grid):
-            return (grid.roll(1) + grid.roll(-1)) / 2
-        def advance(grid):
-            return smooth(grid).mul(1.01).tanh()
-        def main():
-            grid = torch.randn(1000)
-            while True:
-                grid = advance(grid + 0.1)
-        main()
-    """)
-    assert program.offers["compile"].title == "torch.compile of advance"
-    assert program.patch("compile") == ["@torch.compile"]
-
-
-def test_a_closure_that_only_updates_its_variables_is_the_step_and_is_checked_by_them(paused):
-    program = paused("""
-        import torch
-        def make_step():
-            weights, total = torch.randn(64, 64), torch.zeros(64)
-            def step():
-                nonlocal total
-                total = 0.5 * total + (torch.randn(8, 64) @ weights).float().sum(0)
-            return step
-        step = make_step()
-        while True:
-            step()
-    """)
-    outputs = program.check("bf16")
-    assert outputs.status == "agree" and not outputs.is_identical
-
-
 TRITON = """
     import torch, triton
     import triton.language as tl

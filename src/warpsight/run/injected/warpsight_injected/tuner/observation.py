@@ -80,7 +80,9 @@ class ObservedModel:
         """What the user calls it."""
         if self.named:
             return self.named.expression
-        return str(getattr(self.model, "__name__", type(self.model).__name__))
+        if self.kind == "function":
+            return str(self.model.__qualname__).rpartition("<locals>.")[2]
+        return type(self.model).__name__
 
     @property
     def is_single_layer(self) -> bool:

@@ -1,4 +1,4 @@
-"""Events for a program with no module: the calls of its own functions, and the launches of its Triton kernels."""
+"""Events for a program with no module: calls of its own functions and methods, and launches of its Triton kernels."""
 
 from __future__ import annotations
 
@@ -48,17 +48,25 @@ class PlainStepHooks:
         call_after_import("torch._dynamo.eval_frame", lambda _: hide_from_compiler(PlainStepHooks))
 
     def hook_functions(self) -> None:
-        """Wrap the functions that the user's modules have defined since the last call."""
+        """Wrap the functions and methods that the user's modules have defined since the last call."""
         if self._hooks.has_parameters:
             return
         for module in user_modules():
-            for name, value in list(vars(module).items()):
-                if type(value) is not FunctionType or value in self._wrappers.values():
-                    continue
-                if self._is_plain_function(inspect.unwrap(value)) and len(self._wrappers) < _MOST_FUNCTIONS:
-                    if value not in self._wrappers:
-                        self._wrappers[value] = self._around_function(value)
-                    setattr(module, name, self._wrappers[value])
+            self._hook_members(module)
+            for value in list(vars(module).values()):
+                is_own_class = issubclass(type(value), type) and value.__module__ == module.__name__
+                if is_own_class and not issubclass(value, self._torch.nn.Module):
+                    self._hook_members(value)
+
+    def _hook_members(self, owner: ModuleType | type) -> None:
+        for name, value in list(vars(owner).items()):
+            is_special = name.startswith("__") and name != "__call__"
+            if type(value) is not FunctionType or is_special or value in self._wrappers.values():
+                continue
+            if self._is_plain_function(inspect.unwrap(value)) and len(self._wrappers) < _MOST_FUNCTIONS:
+                if value not in self._wrappers:
+                    self._wrappers[value] = self._around_function(value)
+                setattr(owner, name, self._wrappers[value])
 
     def launch(self, launch: KernelLaunch) -> Any:
         """Make a launch, unseen by the hooks."""

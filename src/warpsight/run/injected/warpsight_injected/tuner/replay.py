@@ -61,7 +61,9 @@ class CallReplay:
             result = self._proceed(HookedCall(model, arguments, keywords))
             self._record_result(recording, result)
             if self._observed.kind == "function":
-                written = [*outer_tensors(torch, model), *inputs]
+                # A method may bind its object's attributes to new tensors.
+                arguments_now = named_tensors(torch, (*arguments, keywords), "argument")
+                written = [*outer_tensors(torch, model), *arguments_now]
             else:
                 # Batch norm's kernels write its running statistics without telling autograd.
                 pairs = zip((*state, *inputs), versions)  # noqa: B905

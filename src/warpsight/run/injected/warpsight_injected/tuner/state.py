@@ -13,6 +13,7 @@ from types import FunctionType
 from typing import Any
 
 from ..agent.cuda import devices_in_use
+from ..agent.frames import USER, owner_of
 from .replacing import replace
 
 _DEEPEST_NESTING = 8
@@ -46,13 +47,30 @@ class RandomState:
         return [self._torch.get_rng_state(), *map(self._torch.cuda.get_rng_state, self._devices)]
 
 
-def named_tensors(torch: Any, value: Any, name: str, depth: int = 0) -> Iterator[tuple[str, Any]]:
-    """The tensors in nested containers, each with the expression that reaches it from `name`."""
-    if isinstance(value, torch.Tensor):
-        yield name, value
-    elif depth < _DEEPEST_NESTING:
+def named_tensors(torch: Any, value: Any, name: str) -> Iterator[tuple[str, Any]]:
+    """The tensors in nested containers and the user's own objects, each with the expression that reaches it."""
+    return ((path, member) for path, member in _walk(torch, value, name, set(), 0) if isinstance(member, torch.Tensor))
+
+
+def _walk(torch: Any, value: Any, name: str, seen_objects: set[int], depth: int) -> Iterator[tuple[str, Any]]:
+    """A value and all that it holds, by their paths. The user's objects, which may hold each other, come once."""
+    if _is_users_object(torch, value):
+        if id(value) in seen_objects:
+            return
+        seen_objects.add(id(value))
+    yield name, value
+    if depth < _DEEPEST_NESTING:
         for suffix, member in _members(torch, value):
-            yield from named_tensors(torch, member, name + suffix, depth + 1)
+            yield from _walk(torch, member, name + suffix, seen_objects, depth + 1)
+
+
+def _is_users_object(torch: Any, value: Any) -> bool:
+    """Whether the user's code defines its class, and it keeps its state in attributes. Modules are saved apart."""
+    kind = type(value)
+    if not kind.__dictoffset__ or issubclass(kind, (type, torch.Tensor, torch.nn.Module)):
+        return False
+    path = getattr(sys.modules.get(kind.__module__), "__file__", None)
+    return isinstance(path, str) and owner_of(path) == USER
 
 
 def _members(torch: Any, value: Any) -> Iterator[tuple[str, Any]]:
@@ -62,7 +80,7 @@ def _members(torch: Any, value: Any) -> Iterator[tuple[str, Any]]:
         yield from ((f"[{index}]", member) for index, member in enumerate(value))
     elif dataclasses.is_dataclass(value) and not isinstance(value, type):
         yield from ((f".{field.name}", getattr(value, field.name)) for field in dataclasses.fields(value))
-    elif isinstance(value, torch.distributions.Distribution):
+    elif isinstance(value, torch.distributions.Distribution) or _is_users_object(torch, value):
         yield from ((f".{name}", member) for name, member in vars(value).items())
 
 
@@ -92,9 +110,14 @@ def save_module(undo: ExitStack, model: Any) -> list[tuple[str, Any]]:
 
 def outer_tensors(torch: Any, function: FunctionType) -> list[tuple[str, Any]]:
     """The tensors in a function's closure and in the globals of its module, by name."""
+    return [(path, value) for path, value in _outer_values(torch, function) if isinstance(value, torch.Tensor)]
+
+
+def _outer_values(torch: Any, function: FunctionType) -> Iterator[tuple[str, Any]]:
     function = inspect.unwrap(function)
     variables = {**function.__globals__, **{name: cell.cell_contents for name, cell in _filled_cells(function)}}
-    return [pair for name, value in variables.items() for pair in named_tensors(torch, value, name)]
+    for name, value in variables.items():
+        yield from _walk(torch, value, name, set(), 0)
 
 
 def save_outer_variables(torch: Any, undo: ExitStack, function: FunctionType) -> list[tuple[str, Any]]:
@@ -103,6 +126,9 @@ def save_outer_variables(torch: Any, undo: ExitStack, function: FunctionType) ->
     undo.callback(function.__globals__.update, dict(function.__globals__))
     for _, cell in _filled_cells(function):
         undo.callback(setattr, cell, "cell_contents", cell.cell_contents)
+    for _, value in _outer_values(torch, function):
+        if _is_users_object(torch, value):
+            undo.callback(_put_back, vars(value), dict(vars(value)))
     tensors = outer_tensors(torch, function)
     for _, tensor in tensors:
         save_values(undo, tensor)
