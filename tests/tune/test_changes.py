@@ -113,9 +113,9 @@ def test_an_output_under_autocast_is_float32_again_for_the_code_after_it(paused)
 def test_models_keep_their_keys_whichever_of_them_begins_the_step(paused):
     program = paused("""
         import os, torch
-        def network(layers):
-            return torch.nn.Sequential(*(torch.nn.Linear(8, 8) for _ in range(layers)))
-        encoder, teacher, student = network(3), network(2), network(2)
+        def network(layers, width=8):
+            return torch.nn.Sequential(*(torch.nn.Linear(8, 8) for _ in range(layers)), torch.nn.Linear(8, width))
+        encoder, teacher, student = network(3), network(2), network(2, width=16)
         models = [student, encoder, teacher] if os.environ.get("ROTATED") else [encoder, teacher, student]
         while True:
             for index in range(3):
@@ -199,6 +199,17 @@ def test_training_with_transformers(paused):
     assert added == ['model = AutoModelForCausalLM.from_config(config, attn_implementation="sdpa")']
 
 
+@pytest.mark.skipif(not CAST, reason="needs Python 3.11")
+def test_the_logits_under_autocast_are_float32_again(paused):
+    pytest.importorskip("transformers")
+    loop = """
+    model.eval().requires_grad_(False)
+    while True:
+        scores = model(input_ids=ids).logits.numpy()
+    """
+    assert paused(LLAMA + loop).patch("bf16")[1] == "scores = model(input_ids=ids).logits.float().numpy()"
+
+
 def test_generation_is_compared_on_the_same_tokens(paused):
     pytest.importorskip("transformers")
     loop = """
@@ -226,6 +237,19 @@ def test_a_call_whose_cache_has_a_history_is_replayed(paused):
 
 
 needs_compiler = pytest.mark.skipif(not shutil.which("g++"), reason="torch.compile needs a C++ compiler on a CPU")
+
+
+@needs_compiler
+def test_the_members_of_an_ensemble_are_compiled_together(paused):
+    program = paused("""
+        import torch
+        folds = [torch.nn.Sequential(torch.nn.Linear(8, 8), torch.nn.Tanh()).requires_grad_(False) for _ in range(3)]
+        while True:
+            scores = [folds[index](torch.randn(4, 8)) for index in range(3)]
+    """)
+    titles = [offer.title for offer in program.measured.offers if offer.change == "compile"]
+    assert titles == ["torch.compile of folds[0] and 2 models like it"]
+    assert program.patch("compile") == [f"folds[{index}].compile()" for index in range(3)]
 
 
 @needs_compiler

@@ -191,8 +191,8 @@ def _pin_receiver(call: cst.Call, _edit: SourceEdit) -> cst.Call:
     return call.with_changes(func=method.with_changes(value=pinned))
 
 
-def _cast_result(call: cst.Call, _edit: SourceEdit) -> cst.Call:
-    return cst.Call(cst.Attribute(call, cst.Name("float")))
+def _cast_to_float(tensor: cst.BaseExpression, _edit: SourceEdit) -> cst.Call:
+    return cst.Call(cst.Attribute(tensor, cst.Name("float")))
 
 
 def _set_target(assignment: cst.Assign, edit: SourceEdit) -> cst.Assign:
@@ -207,6 +207,7 @@ _EXPRESSION_EDITS: dict[str, Any] = {
     "set_argument": _set_argument,
     "call_first_argument": _call_first_argument,
     "pin_receiver": _pin_receiver,
-    "cast_result": _cast_result,
+    "cast_result": _cast_to_float,
+    "cast_field": _cast_to_float,
     "set_target": _set_target,
 }

@@ -73,6 +73,7 @@ class ParsedSource:
             "call_first_argument": self._calls_of_first_argument,
             "pin_receiver": self._method_calls,
             "cast_result": self._calls,
+            "cast_field": self._fields_of_results,
             "set_target": self._assignments,
             "add_line": self._statements_to_precede,
             "wrap_statement": self._statements_to_wrap,
@@ -162,6 +163,12 @@ class ParsedSource:
 
     def _method_calls(self, edit: SourceEdit) -> Iterator[cst.CSTNode]:
         yield from (call for call in self._calls(edit) if isinstance(call.func, cst.Attribute))
+
+    def _fields_of_results(self, edit: SourceEdit) -> Iterator[cst.CSTNode]:
+        for call in self._calls(edit):
+            field = self.parents[call]
+            if isinstance(field, cst.Attribute) and re.fullmatch(edit.name, field.attr.value):
+                yield field
 
     def _assignments(self, edit: SourceEdit) -> Iterator[cst.CSTNode]:
         for assignment in self._nodes(cst.Assign):

@@ -41,6 +41,7 @@ class SourceEdit(NamedTuple):
     - `call_first_argument` turns `checkpoint(block, x)` into `block(x)`, less the keywords that match `name`;
     - `pin_receiver` turns `x.to(device)` into `x.pin_memory().to(device)`;
     - `cast_result` turns `model(x)` into `model(x).float()`;
+    - `cast_field` does that to a field of the result, such as `model(x).logits`, whose name matches `name`;
     - `set_target` gives the value `code` to an assignment whose target matches `callee`;
     - `add_line` puts `code` before the loop around the statement, and after any assignment to `name`;
     - `add_line_before_function` puts `code` before the definition, in the function around it;

@@ -9,7 +9,7 @@ import re
 import sys
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, MutableMapping, Sequence
 from contextlib import ExitStack
 from types import FrameType
 from typing import Any, NamedTuple
@@ -61,6 +61,8 @@ class ObservedModel:
         """By their type, how many values its matrix products give."""
         self.returns_float32_array = True
         """Whether each call has returned just one float32 tensor, and no scalar such as a loss."""
+        self.output_fields: list[str] = []
+        """Where it returns a mapping, as a model of transformers does, the keys of its float32 tensors."""
         self.has_shapes_from_data = False
         """Whether the size of one of its tensors depends on the values of another."""
         self.device_type = "cpu"
@@ -188,7 +190,9 @@ class ObservedStep:
             result = proceed(call)
         observed.host_s += time.perf_counter() - start_s
         observed.draws_random_numbers |= not random_before.is_current()
-        observed.returns_float32_array &= torch.is_tensor(result) and result.dtype == torch.float32 and result.dim() > 0
+        observed.returns_float32_array &= _is_float32_array(torch, result)
+        if isinstance(result, MutableMapping):
+            observed.output_fields = [key for key, value in result.items() if _is_float32_array(torch, value)]
         weak_storage = importlib.import_module("torch.multiprocessing.reductions").StorageWeakRef
         for _, output in named_tensors(torch, result, ""):
             if output.is_cuda and output.layout == torch.strided:
@@ -207,6 +211,10 @@ def assign_keys(models: Sequence[ObservedModel]) -> None:
         structure = f"{model.kind}-{name}-{len(model.submodules())}"
         model.key = f"{structure}-{seen[structure]}"
         seen[structure] += 1
+
+
+def _is_float32_array(torch: Any, value: Any) -> bool:
+    return bool(torch.is_tensor(value) and value.dtype == torch.float32 and value.dim() > 0)
 
 
 def _has_parameters(module: Any) -> bool:

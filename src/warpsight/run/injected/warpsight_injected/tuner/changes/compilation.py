@@ -9,7 +9,8 @@ from __future__ import annotations
 import importlib
 import inspect
 import os
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
 from typing import Any
@@ -23,6 +24,7 @@ from .change import Change, ChangeFinder
 _FUSION_CAUSES = ("unfused_ops", "gather_scatter", "python_loop")
 _GRAPH_CAUSES = ("launch_bound",)
 _CAPTURE_SETTING = "capture_dynamic_output_shape_ops"
+_MOST_NAMED_MODELS = 2
 _GRAPH_REMARK = "Each call overwrites the outputs of the last, so clone any that you keep, as an evaluation may."
 
 
@@ -31,44 +33,54 @@ class CompilationFinder(ChangeFinder):
         functions = [model for model in self.step.models if model.kind == "function" and model.operators]
         if functions:
             yield from self._function_changes(max(functions, key=lambda function: function.host_s))
-        for model in self.step.models:
+        # Each member of an ensemble is a small part of the step, and one compilation serves them all.
+        like_models: dict[object, list[ObservedModel]] = defaultdict(list)
+        for model in sorted(self.step.models, key=lambda model: model.key):
             has_work_to_fuse = model.kind == "module" and not model.is_single_layer
             if has_work_to_fuse and not any(_is_compiled(module) for _, module in model.submodules()):
-                yield from self._module_changes(model)
+                like_models[_architecture(model)].append(model)
+        for models in sorted(like_models.values(), key=lambda models: -sum(model.host_s for model in models)):
+            yield from self._module_changes(models)
 
-    def _module_changes(self, model: ObservedModel) -> Iterator[Change]:
-        settings = _settings(model, with_graphs=False)
-        if lists := _lists_of_blocks(model):
+    def _module_changes(self, models: Sequence[ObservedModel]) -> Iterator[Change]:
+        """The ways to compile these models, which have one architecture, all together."""
+        settings = _settings(models, with_graphs=False)
+        if paths := _lists_of_blocks(models[0]):
             loop = "for repeated_block in {}:\n    repeated_block.compile({})"
-            code = "\n".join(loop.format(member_expression(model.label, path), _code(settings)) for path in lists)
-            offer = _module_offer(model, "compile_blocks", f"torch.compile of {model.label}'s blocks", code)
-            blocks = [block for container in lists.values() for block in container]
+            codes = [
+                "\n".join(loop.format(member_expression(model.label, path), _code(settings)) for path in paths)
+                for model in models
+            ]
+            offer = _module_offer(models, "compile_blocks", f"torch.compile of the blocks of {_labels(models)}", codes)
+            blocks = [block for model in models for path in paths for block in model.model.get_submodule(path)]
             yield Change(offer, partial(self._compile_modules, blocks, settings, {}))
-        one_graph = self._one_graph_change(model, settings)
+        one_graph = self._one_graph_change(models, settings)
         if one_graph:
             yield one_graph
-        for name, title, settings in _variants(model):
-            offer = _module_offer(model, name, title, f"{model.label}.compile({_code(settings)})")
+        for name, title, settings in _variants(models):
+            offer = _module_offer(models, name, title, _compile_calls(models, settings))
             # After a graph break in a loop, dynamo never compiles that function again, which would undo the one graph.
             offer = offer._replace(superseded_by=one_graph.offer.key if one_graph else None)
-            yield Change(offer, partial(self._compile_modules, [model.model], settings, {}))
+            yield Change(offer, partial(self._compile_modules, [model.model for model in models], settings, {}))
 
-    def _one_graph_change(self, model: ObservedModel, settings: dict[str, Any]) -> Change | None:
+    def _one_graph_change(self, models: Sequence[ObservedModel], settings: dict[str, Any]) -> Change | None:
         """Compiling through `nonzero` and boolean indices, at each of which the graph would break by default."""
-        if not model.has_shapes_from_data:
+        if not any(model.has_shapes_from_data for model in models):
             return None
         config = importlib.import_module("torch._dynamo").config
         if getattr(config, _CAPTURE_SETTING, True):
             return None
-        code = f"torch._dynamo.config.{_CAPTURE_SETTING} = True\n{model.label}.compile({_code(settings)})"
-        offer = _module_offer(model, "compile_one_graph", f"torch.compile of {model.label}, with dynamic shapes", code)
+        codes = _compile_calls(models, settings)
+        codes[0] = f"torch._dynamo.config.{_CAPTURE_SETTING} = True\n{codes[0]}"
+        title = f"torch.compile of {_labels(models)}, with dynamic shapes"
+        offer = _module_offer(models, "compile_one_graph", title, codes)
         # Dynamo would reuse these graphs for equal settings. This option is the default, and only tells them apart.
         own_settings = {"options": {**settings.get("options", {}), "implicit_fallbacks": True}}
         compiled: dict[int, Any] = {}
 
         def compile_model(undo: ExitStack) -> None:
             undo.enter_context(config.patch(**{_CAPTURE_SETTING: True}))
-            self._compile_modules([model.model], own_settings, compiled, undo)
+            self._compile_modules([model.model for model in models], own_settings, compiled, undo)
 
         return Change(offer, compile_model)
 
@@ -87,11 +99,11 @@ class CompilationFinder(ChangeFinder):
             return
         code = inspect.unwrap(function.model).__code__
         site = SourceSite(os.path.realpath(code.co_filename), code.co_firstlineno)
-        for name, title, settings in _variants(function):
+        for name, title, settings in _variants([function]):
             decorator = f"torch.compile({_code(settings)})" if settings else "torch.compile"
             instruction = f"Decorate `{function.label}` with `@{decorator}`."
             recipes = ((SourceEdit("decorate", site, code=decorator),),)
-            offer = _offer(function, name, title, instruction)._replace(recipes=recipes, where=site)
+            offer = _offer([function], name, title, instruction)._replace(recipes=recipes, where=site)
             yield Change(offer, partial(self._compile_function, function.model, settings))
 
     def _compile_function(self, function: Any, settings: dict[str, Any], undo: ExitStack) -> None:
@@ -99,16 +111,33 @@ class CompilationFinder(ChangeFinder):
         self.step.hooks.calls.wrap(undo, function, lambda _, call: compiled(*call.arguments, **call.keywords))
 
 
-def _variants(model: ObservedModel) -> Iterator[tuple[str, str, dict[str, Any]]]:
+def _architecture(model: ObservedModel) -> object:
+    """What is equal for models that differ only in their weights."""
+    classes = tuple((path, type(module)) for path, module in model.submodules())
+    return classes, tuple(tuple(parameter.shape) for parameter in model.model.parameters())
+
+
+def _labels(models: Sequence[ObservedModel]) -> str:
+    if len(models) > _MOST_NAMED_MODELS:
+        return f"{models[0].label} and {len(models) - 1} models like it"
+    return " and ".join(model.label for model in models)
+
+
+def _compile_calls(models: Sequence[ObservedModel], settings: dict[str, Any]) -> list[str]:
+    return [f"{model.label}.compile({_code(settings)})" for model in models]
+
+
+def _variants(models: Sequence[ObservedModel]) -> Iterator[tuple[str, str, dict[str, Any]]]:
     """The name, the title and the arguments of each way to compile the whole."""
-    yield "compile", f"torch.compile of {model.label}", _settings(model, with_graphs=False)
-    if model.device_type == "cuda":
-        yield "cuda_graphs", f"torch.compile of {model.label}, with CUDA graphs", _settings(model, with_graphs=True)
+    title = f"torch.compile of {_labels(models)}"
+    yield "compile", title, _settings(models, with_graphs=False)
+    if all(model.device_type == "cuda" for model in models):
+        yield "cuda_graphs", f"{title}, with CUDA graphs", _settings(models, with_graphs=True)
 
 
-def _settings(model: ObservedModel, *, with_graphs: bool) -> dict[str, Any]:
+def _settings(models: Sequence[ObservedModel], *, with_graphs: bool) -> dict[str, Any]:
     """The arguments of torch.compile. By default it draws other random numbers, and could then not be checked."""
-    if not model.draws_random_numbers:
+    if not any(model.draws_random_numbers for model in models):
         return {"mode": "reduce-overhead"} if with_graphs else {}
     if with_graphs:
         return {"options": {"triton.cudagraphs": True, "fallback_random": True}}
@@ -119,29 +148,32 @@ def _code(settings: dict[str, Any]) -> str:
     return ", ".join(f"{name}={value!r}" for name, value in settings.items()).replace("'", '"')
 
 
-def _offer(model: ObservedModel, name: str, title: str, instruction: str) -> ChangeOffer:
+def _offer(models: Sequence[ObservedModel], name: str, title: str, instruction: str) -> ChangeOffer:
     obstacle = None
     if os.environ.get("TORCHDYNAMO_DISABLE") == "1" or os.environ.get("TORCH_COMPILE_DISABLE") == "1":
         obstacle = "The environment switches torch.compile off."
-    elif name == "cuda_graphs" and model.keeps_outputs():
+    elif name == "cuda_graphs" and any(model.keeps_outputs() for model in models):
         obstacle = "The program keeps the model's outputs, which the next replay of a CUDA graph would overwrite."
+    has_shapes_from_data = any(model.has_shapes_from_data for model in models)
     return ChangeOffer(
-        key=f"{name}:{model.key}",
+        key=f"{name}:{models[0].key}",
         change=name,
         title=title,
-        causes=_GRAPH_CAUSES if name == "cuda_graphs" and not model.has_shapes_from_data else _FUSION_CAUSES,
+        causes=_GRAPH_CAUSES if name == "cuda_graphs" and not has_shapes_from_data else _FUSION_CAUSES,
         instruction=instruction,
         cost=COSTLY,
-        rivals=f"compile:{model.key}",
+        rivals=f"compile:{models[0].key}",
         remark=_GRAPH_REMARK if name == "cuda_graphs" else None,
         obstacle=obstacle,
     )
 
 
-def _module_offer(model: ObservedModel, name: str, title: str, code: str) -> ChangeOffer:
-    one_line = code.replace("\n    ", " ").replace("\n", "` and `")
-    offer = _offer(model, name, title, f"Run `{one_line}` before the loop.")
-    return offer._replace(recipes=model.line_recipes(code), where=model.user_site)
+def _module_offer(models: Sequence[ObservedModel], name: str, title: str, codes: Sequence[str]) -> ChangeOffer:
+    """The offer to run each model's piece of code before the loop."""
+    one_line = "\n".join(codes).replace("\n    ", " ").replace("\n", "` and `")
+    offer = _offer(models, name, title, f"Run `{one_line}` before the loop.")
+    edits = tuple(model.named.add_line(code) for model, code in zip(models, codes) if model.named)  # noqa: B905
+    return offer._replace(recipes=(edits,) if len(edits) == len(models) else (), where=models[0].user_site)
 
 
 def _is_compiled(module: Any) -> bool:
@@ -149,9 +181,9 @@ def _is_compiled(module: Any) -> bool:
     return is_wrapped or module._compiled_call_impl is not None
 
 
-def _lists_of_blocks(model: ObservedModel) -> dict[str, Any]:
-    """The outermost containers whose members are all of one class, by their paths. One compilation serves them all."""
-    lists: dict[str, Any] = {}
+def _lists_of_blocks(model: ObservedModel) -> list[str]:
+    """The paths of the outermost containers whose members are all of one class. One compilation serves them all."""
+    lists: list[str] = []
     for path, module in model.submodules():
         is_container = type(module).__name__ in ("ModuleList", "Sequential")
         is_inside_another = any(path.startswith(f"{outer}.") or not outer for outer in lists)
@@ -159,5 +191,5 @@ def _lists_of_blocks(model: ObservedModel) -> dict[str, Any]:
             continue
         classes = {type(block) for block in module}
         if len(classes) == 1 and next(module[0].children(), None) is not None:
-            lists[path] = module
+            lists.append(path)
     return lists
