@@ -71,16 +71,32 @@ def test_a_data_set_with_a_cache_gets_no_workers(caching):
     ("change", "path"),
     [
         ("loader.dataset.noise += 0.01", "dataset.noise"),
-        ("loader.dataset.memory.append(torch.ones(8))", "dataset.memory[0]"),
+        ("loader.dataset.memory.append(torch.ones(8))", "dataset.memory"),
+        ("loader.dataset.labels[50] = float(batch['x'].sum())", "dataset.labels"),
     ],
 )
 def test_a_data_set_that_the_loop_changes_gets_no_workers(paused, change, path):
-    state = "noise, memory = 0.0, collections.deque([torch.zeros(8)], maxlen=1)"
+    state = "noise, labels, memory = 0.0, [0.0] * 99, collections.deque([torch.zeros(8)], maxlen=1)"
     source = LOADER.replace("generator = np.random.default_rng(0)", state).replace(
         "import random", "import collections, random"
     )
     outputs = paused(f"{source}            {change}\n").check("loader_workers")
     assert outputs.status == "differ" and f"The program changes `{path}` during an epoch" in outputs.detail
+
+
+@pytest.mark.parametrize("collate", ["job.collate", "lambda samples: job.scale and default_collate(samples)"])
+def test_a_collate_function_that_the_loop_changes_gets_no_workers(paused, collate):
+    job = """
+    from torch.utils.data import default_collate
+    class Job:
+        scale = 1.0
+        def collate(self, samples):
+            return {"x": self.scale * default_collate(samples)["x"]}
+    job = Job()
+    """
+    source = job + LOADER.replace("shuffle=True", f"collate_fn={collate}") + "            job.scale += 0.01\n"
+    outputs = paused(source).check("loader_workers")
+    assert outputs.status == "differ" and "The program changes `collate_fn." in outputs.detail
 
 
 def test_a_change_between_epochs_and_a_timer_do_not_rule_workers_out(paused):

@@ -71,6 +71,7 @@ def test_gains_add_up_and_the_patch_is_clocked_by_itself(tuned, applied):
     keys = {"change", "cause", "status", "step_ns", "speedup", "speedup_range", "changes_numerics", "where"}
     assert keys <= set(data["trials"][0]) and data["trials"][0]["cause"] == "debug_setting"
     assert "git apply ncu-reports/tune0/fixes.patch" in str(result)
+    assert "a step ends at each update of the optimizer" in str(result)
     assert "+torch.autograd.set_detect_anomaly(False)" in result.render("markdown")
     assert "anomaly detection off" in result.render("html")
     assert applied(result.patch) == (

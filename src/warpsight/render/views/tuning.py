@@ -54,7 +54,7 @@ _TRIAL = serialiser(
     outputs=serialiser("status detail"),
 )
 tuning_data = serialiser(
-    "command headline reason device step base_step_ns exact_step_ns best_step_ns patches_were_run patch "
+    "command headline reason device step_boundary base_step_ns exact_step_ns best_step_ns patches_were_run patch "
     "numerics_patch trials was_interrupted caveats",
     trials=_TRIAL,
 )
@@ -83,8 +83,8 @@ def document(result: Tuning, style: Style) -> Document:
                 lines = [Span(line, _LINE_TONES.get(line[:1], "")) for line in diff.expandtabs(4).splitlines()]
                 blocks += [Gap(), DocumentSection(path, [Code(lines)], level=2)]
     facts = [result.device] if result.device else []
-    if result.step:
-        facts.append(f"a step is {result.step}")
+    if result.step_boundary:
+        facts.append(f"a step ends at {result.step_boundary}")
     return [Contents(title), Screen("result", title, facts, blocks, level=1)]
 
 

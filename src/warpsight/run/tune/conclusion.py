@@ -17,19 +17,21 @@ if TYPE_CHECKING:
     from warpsight.run.tune.search import ChangeSearch
 
 _STEP_EVENTS = {
-    "optimizer": "optimizer update",
-    "generate": "generate() call",
+    "optimizer": "update of the optimizer",
+    "generate": "call of generate()",
     "backward": "backward pass",
-    "loader": "DataLoader batch",
-    "module": "model call",
-    "function": "function call",
-    "kernel": "Triton launch",
+    "loader": "batch of a DataLoader",
+    "module": "call of one of its models",
+    "function": "call of one of its functions",
+    "kernel": "launch of a Triton kernel",
 }
 
 
 def step_description(boundary: str, events_per_step: int) -> str:
-    """What a step is, such as `4 optimizer updates`. The program's own loop may hold several."""
-    return plural(events_per_step, _STEP_EVENTS[boundary])
+    """What ends a step, such as `each update of the optimizer`. The program's own loop may hold several steps."""
+    if events_per_step == 1:
+        return f"each {_STEP_EVENTS[boundary]}"
+    return f"one {_STEP_EVENTS[boundary]} in {events_per_step}"
 
 
 def progress_line(trial: Trial) -> str:

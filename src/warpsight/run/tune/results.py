@@ -62,8 +62,8 @@ class Tuning(Result):
     reason: str | None = None
     """Why the program could not be tuned, if it could not."""
     device: str | None = None
-    step: str | None = None
-    """What a step is, such as `1 optimizer update`. The work between two such events belongs to it."""
+    step_boundary: str | None = None
+    """What ends a step, such as `each update of the optimizer`."""
     base_step_ns: float | None = None
     exact_step_ns: float | None = None
     """The step with `patch` applied. With no patch, it is that with the kept changes that preserve the numerics."""

@@ -116,7 +116,7 @@ class TuningSession:
             command=shlex.join(self._runner.command),
             headline="",
             device=base.device,
-            step=conclusion.step_description(base.boundary, base.events_per_step),
+            step_boundary=conclusion.step_description(base.boundary, base.events_per_step),
             base_step_ns=runs.base_step_ns,
             trials=conclusion.ordered_trials(search, runs.base_step_ns, was_interrupted=self._was_interrupted),
             verdict=verdict,

@@ -8,12 +8,14 @@ import zlib
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from functools import partial
 from itertools import islice
-from types import FunctionType, ModuleType
+from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 from ..agent.frames import USER, owner_of
 from .replacing import replace
+from .state import filled_cells
 
 _MODULE = "torch.utils.data.dataloader"
 _ITERATORS = ("_SingleProcessDataLoaderIter", "_MultiProcessingDataLoaderIter")
@@ -34,7 +36,10 @@ def intercept_batches(undo: ExitStack, interceptor: Callable[[Any, Callable[[Any
 
 
 class DatasetChanges:
-    """What changes in a data set that has no workers. A worker has its own copy, made at the start of an epoch."""
+    """What changes in the data set and the `collate_fn` of a loader with no workers.
+
+    A worker would have its own copy of both, made at the start of an epoch.
+    """
 
     def __init__(self) -> None:
         self.obstacle: str | None = None
@@ -46,12 +51,12 @@ class DatasetChanges:
 
     def watch_batch(self, iterator: Any, next_batch: Callable[[Any], Any]) -> Any:
         """Load a batch, and compare the data set with what it was before, and earlier in the epoch."""
-        before = state_summary(iterator._dataset)
+        before = _workers_state(iterator)
         for path in _changed_paths(self._after_latest_batch.get(iterator, before), before):
             if path not in self._timers and not self.obstacle:
                 self.obstacle = f"The program changes `{path}` during an epoch, which workers would not see."
         batch = next_batch(iterator)
-        after = self._after_latest_batch[iterator] = state_summary(iterator._dataset)
+        after = self._after_latest_batch[iterator] = _workers_state(iterator)
         for path in _changed_paths(before, after):
             if isinstance(after[path], _FloatSummary):
                 self._timers.add(path)
@@ -68,9 +73,13 @@ def _changed_paths(earlier: dict[str, object], later: dict[str, object]) -> list
     return [path for path, summary in later.items() if earlier.get(path) != summary]
 
 
-def state_summary(dataset: Any) -> dict[str, object]:
-    """Sizes and checksums of what a data set holds, by their paths. A cache or a counter shows as a change in them."""
-    return dict(_summarize(dataset, "dataset", _DEEPEST_MEMBER))
+def _workers_state(iterator: Any) -> dict[str, object]:
+    return {**state_summary(iterator._dataset), **state_summary(iterator._collate_fn, "collate_fn")}
+
+
+def state_summary(owner: Any, name: str = "dataset") -> dict[str, object]:
+    """Sizes and checksums of what an object holds, by their paths. A cache or a counter shows as a change in them."""
+    return dict(_summarize(owner, name, _DEEPEST_MEMBER))
 
 
 def _summarize(value: Any, path: str, depth: int) -> Iterator[tuple[str, object]]:
@@ -88,7 +97,7 @@ def _summarize(value: Any, path: str, depth: int) -> Iterator[tuple[str, object]
         yield path, value.cache_info().misses
     elif isinstance(value, (deque, dict, list, set, tuple)):
         items = value.values() if isinstance(value, dict) else value
-        yield path, sum(item is not None for item in items)
+        yield path, hash(tuple(map(id, items)))
         for number, item in enumerate(islice(items, _MOST_ITEMS if depth else 0)):
             yield from _summarize(item, f"{path}[{number}]", depth - 1)
     elif depth and not isinstance(value, (type, ModuleType)):
@@ -97,11 +106,18 @@ def _summarize(value: Any, path: str, depth: int) -> Iterator[tuple[str, object]
 
 
 def _members(value: Any) -> Iterator[tuple[str, Any]]:
-    """An object's attributes with those of its class, or the globals that a function of the user's names."""
+    """An object's attributes with those of its class, or what a function or method of the user's names."""
     if isinstance(value, FunctionType):
         if owner_of(value.__code__.co_filename) == USER:
-            names = [name for name in value.__code__.co_names if name in value.__globals__]
-            yield from ((name, value.__globals__[name]) for name in names)
+            global_names = [name for name in value.__code__.co_names if name in value.__globals__]
+            yield from ((name, value.__globals__[name]) for name in global_names)
+            yield from ((name, cell.cell_contents) for name, cell in filled_cells(value))
+    elif isinstance(value, MethodType):
+        # Its object may be a whole trainer, most of which changes in every step.
+        names = getattr(getattr(value, "__code__", None), "co_names", ())
+        yield from ((name, member) for name, member in _members(value.__self__) if name in names)
+    elif isinstance(value, partial):
+        yield from (("func", value.func), ("args", value.args), *value.keywords.items())
     elif type(value).__dictoffset__:
         members = {**vars(type(value)), **object.__getattribute__(value, "__dict__")}
         yield from ((name, member) for name, member in members.items() if name in _READING_METHODS or name[:2] != "__")

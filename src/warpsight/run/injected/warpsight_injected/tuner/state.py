@@ -115,7 +115,7 @@ def outer_tensors(torch: Any, function: FunctionType) -> list[tuple[str, Any]]:
 
 def _outer_values(torch: Any, function: FunctionType) -> Iterator[tuple[str, Any]]:
     function = inspect.unwrap(function)
-    variables = {**function.__globals__, **{name: cell.cell_contents for name, cell in _filled_cells(function)}}
+    variables = {**function.__globals__, **{name: cell.cell_contents for name, cell in filled_cells(function)}}
     for name, value in variables.items():
         yield from _walk(torch, value, name, set(), 0)
 
@@ -124,7 +124,7 @@ def save_outer_variables(torch: Any, undo: ExitStack, function: FunctionType) ->
     """Have `undo` put back a function's `outer_tensors`, and what its outer variables are bound to. Returns those."""
     function = inspect.unwrap(function)
     undo.callback(function.__globals__.update, dict(function.__globals__))
-    for _, cell in _filled_cells(function):
+    for _, cell in filled_cells(function):
         undo.callback(setattr, cell, "cell_contents", cell.cell_contents)
     for _, value in _outer_values(torch, function):
         if _is_users_object(torch, value):
@@ -135,7 +135,8 @@ def save_outer_variables(torch: Any, undo: ExitStack, function: FunctionType) ->
     return tensors
 
 
-def _filled_cells(function: FunctionType) -> Iterator[tuple[str, Any]]:
+def filled_cells(function: FunctionType) -> Iterator[tuple[str, Any]]:
+    """The cells of a function's closure that hold a value, by the names of their variables."""
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or ()):  # noqa: B905
         with suppress(ValueError):  # the variable has not been assigned
             cell.cell_contents  # noqa: B018
