@@ -199,6 +199,20 @@ def test_training_with_transformers(paused):
     assert added == ['model = AutoModelForCausalLM.from_config(config, attn_implementation="sdpa")']
 
 
+@pytest.mark.parametrize("name", ["gradient_checkpointing", "activation_checkpointing"])
+def test_checkpointing_is_switched_off_at_a_trainers_argument(paused, name):
+    pytest.importorskip("transformers")
+    loop = f"""
+    def train({name}):
+        if {name}:
+            getattr(model, "gradient_checkpointing_enable")()
+        while True:
+            model(input_ids=ids, labels=ids).loss.backward()
+    train({name}=True)
+    """
+    assert paused(LLAMA + loop).patch("checkpointing_off") == [f"train({name}=False)"]
+
+
 @pytest.mark.skipif(not CAST, reason="needs Python 3.11")
 def test_the_logits_under_autocast_are_float32_again(paused):
     pytest.importorskip("transformers")

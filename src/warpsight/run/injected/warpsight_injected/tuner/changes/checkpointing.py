@@ -65,6 +65,8 @@ class CheckpointingFinder(ChangeFinder):
             line = f"{model.label}.{disabling_call}"
             recipes = (
                 (SourceEdit("set_argument", name=flag, code="False", old_value="(?!False).*"),),
+                # Newer versions of transformers give the argument of TrainingArguments this name.
+                (SourceEdit("set_argument", name="activation_checkpointing", code="False", old_value="(?!False).*"),),
                 (SourceEdit("remove_call", callee=enabling_call),),
                 *(model.line_recipes(line) if hasattr(model.model, disabling_call.partition("(")[0]) else ()),
             )
