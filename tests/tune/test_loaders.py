@@ -92,6 +92,7 @@ def test_a_collate_function_that_the_loop_changes_gets_no_workers(paused, collat
         scale = 1.0
         def collate(self, samples):
             return {"x": self.scale * default_collate(samples)["x"]}
+    import time; time.sleep(0.5)  # the tuner wraps functions and methods for as long as there is no model
     job = Job()
     """
     source = job + LOADER.replace("shuffle=True", f"collate_fn={collate}") + "            job.scale += 0.01\n"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import inspect
 import weakref
 import zlib
 from collections import deque
@@ -108,13 +109,14 @@ def _summarize(value: Any, path: str, depth: int) -> Iterator[tuple[str, object]
 def _members(value: Any) -> Iterator[tuple[str, Any]]:
     """An object's attributes with those of its class, or what a function or method of the user's names."""
     if isinstance(value, FunctionType):
-        if owner_of(value.__code__.co_filename) == USER:
-            global_names = [name for name in value.__code__.co_names if name in value.__globals__]
-            yield from ((name, value.__globals__[name]) for name in global_names)
-            yield from ((name, cell.cell_contents) for name, cell in filled_cells(value))
+        function = inspect.unwrap(value)  # a decorator may have wrapped it, or the tuner's own hook
+        if isinstance(function, FunctionType) and owner_of(function.__code__.co_filename) == USER:
+            global_names = [name for name in function.__code__.co_names if name in function.__globals__]
+            yield from ((name, function.__globals__[name]) for name in global_names)
+            yield from ((name, cell.cell_contents) for name, cell in filled_cells(function))
     elif isinstance(value, MethodType):
         # Its object may be a whole trainer, most of which changes in every step.
-        names = getattr(getattr(value, "__code__", None), "co_names", ())
+        names = getattr(getattr(inspect.unwrap(value), "__code__", None), "co_names", ())
         yield from ((name, member) for name, member in _members(value.__self__) if name in names)
     elif isinstance(value, partial):
         yield from (("func", value.func), ("args", value.args), *value.keywords.items())

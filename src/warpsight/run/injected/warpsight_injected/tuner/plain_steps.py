@@ -51,11 +51,13 @@ class PlainStepHooks:
         """Wrap the functions and methods that the user's modules have defined since the last call."""
         if self._hooks.has_parameters:
             return
+        # Modules have hooks of their own, and a data set's methods prepare the work, often in a long loop.
+        unhooked_classes = (self._torch.nn.Module, self._torch.utils.data.Dataset)
         for module in user_modules():
             self._hook_members(module)
             for value in list(vars(module).values()):
                 is_own_class = issubclass(type(value), type) and value.__module__ == module.__name__
-                if is_own_class and not issubclass(value, self._torch.nn.Module):
+                if is_own_class and not issubclass(value, unhooked_classes):
                     self._hook_members(value)
 
     def _hook_members(self, owner: ModuleType | type) -> None:
