@@ -144,3 +144,75 @@ def test_a_stream_that_remembers_its_place_gets_no_worker(paused):
 def test_a_stream_whose_worker_would_repeat_each_epoch_differs(paused):
     outputs = paused(STREAM.replace("random.random()", "self.generator.random()")).check("loader_workers")
     assert outputs.status == "differ" and "other samples each time" in outputs.detail
+
+
+SAMPLER = """
+    class Chooser:
+        position, epoch = 0, 0
+        def __init__(self):
+            self.losses, self.order = torch.ones(400), list(range(400))
+        def __iter__(self):
+            self.epoch += 1
+            random.shuffle(self.order)
+            for number in range(100):
+                yield torch.multinomial(self.losses, 4).tolist()
+    sampler = Chooser()
+"""
+
+
+def with_sampler(arguments=""):
+    source = LOADER.replace("    model = ", SAMPLER + "    model = ")
+    return source.replace("batch_size=4, shuffle=True", f"batch_sampler=sampler{arguments}")
+
+
+@pytest.mark.parametrize(("arguments", "change"), [("", "loader_workers"), (", num_workers=2", "loader_prefetch")])
+def test_a_sampler_that_the_loop_changes_is_not_read_further_ahead(paused, arguments, change):
+    outputs = paused(with_sampler(arguments) + "            sampler.losses[7] += 1\n").check(change)
+    assert outputs.status == "differ" and "The program changes `sampler.losses`" in outputs.detail
+
+
+def test_a_sampler_that_counts_its_place_is_not_read_ahead(paused):
+    source = with_sampler().replace("yield torch", "self.position += 1; yield torch")
+    outputs = paused(source).check("loader_workers")
+    assert outputs.status == "differ" and "`sampler.position`" in outputs.detail
+
+
+@pytest.mark.parametrize("batches", [2, 100])
+def test_a_sampler_that_shuffles_for_each_epoch_gets_workers(paused, batches):
+    source = with_sampler().replace("range(100)", f"range({batches})")
+    assert paused(source).check("loader_workers").status == "agree"
+
+
+def test_weights_that_pytorch_samples_once_an_epoch_may_change(paused):
+    sampler = "sampler=torch.utils.data.WeightedRandomSampler(torch.ones(400), 400)"
+    source = LOADER.replace("shuffle=True", sampler) + "            loader.sampler.weights[7] += 1\n"
+    assert paused(source).check("loader_workers").status == "agree"
+
+
+REBUILT = LOADER.replace("    loader = ", "    def make_loader(dataset):\n        return ").replace(
+    "DataLoader(Noisy()", "DataLoader(dataset"
+)
+
+
+def test_a_data_set_that_is_made_anew_for_each_epoch_gets_workers(tuned):
+    result = tuned(REBUILT.replace("in loader:", "in make_loader(Noisy()):").replace("400", "120"))
+    trial = result.trials[0]
+    assert (trial.change, trial.status) == ("loader_workers", "kept") and trial.speedup > 1.3, trial.detail
+
+
+def test_a_data_set_that_is_made_anew_is_still_watched(paused):
+    source = REBUILT.replace("in loader:", "in make_loader(dataset := Noisy()):").replace("400", "16")
+    outputs = paused(source + "            dataset.noise = random.random()\n").check("loader_workers")
+    assert outputs.status == "differ" and "The program changes `dataset.noise`" in outputs.detail
+
+
+def test_a_line_that_also_makes_a_streams_loader_gets_no_workers(paused):
+    loaders = """
+    class Readings(torch.utils.data.IterableDataset):
+        def __iter__(self):
+            return iter(range(8))
+    loader, validation = make_loader(Noisy()), make_loader(Readings())
+    while True:
+"""
+    source = REBUILT.replace(", shuffle=True", "").replace("    while True:\n", loaders)
+    assert "would read all of" in (paused(source).offers["loader_workers"].obstacle or "")

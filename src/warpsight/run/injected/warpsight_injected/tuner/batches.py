@@ -1,4 +1,4 @@
-"""Seeing each batch that a DataLoader gives, and what changes in the data set meanwhile."""
+"""Seeing each batch that a DataLoader gives, and what changes in its data set and sampler meanwhile."""
 
 from __future__ import annotations
 
@@ -66,6 +66,40 @@ class DatasetChanges:
         return batch
 
 
+class SamplerChanges:
+    """What changes in a loader's sampler over consecutive batches.
+
+    Workers and a deeper queue make the loader draw from the sampler further ahead of the step.
+    """
+
+    def __init__(self) -> None:
+        self.obstacle: str | None = None
+        """A sentence on why drawing further ahead would change the program, once that has been seen."""
+        self._after_latest_batch: weakref.WeakKeyDictionary[Any, dict[str, object]] = weakref.WeakKeyDictionary()
+        self._changed_by_drawing: weakref.WeakKeyDictionary[Any, set[str]] = weakref.WeakKeyDictionary()
+        """For the iterator of each epoch, the paths that a draw has changed. One change is the epoch's shuffle."""
+
+    def watch_batch(self, iterator: Any, next_batch: Callable[[Any], Any]) -> Any:
+        """Load a batch, and compare the sampler with what it was before, and after the previous batch."""
+        before = _sampler_state(iterator)
+        for path in _changed_paths(self._after_latest_batch.get(iterator, before), before):
+            if not self.obstacle:
+                self.obstacle = f"The program changes `{path}` during an epoch, which would take effect later."
+        batch = next_batch(iterator)
+        after = self._after_latest_batch[iterator] = _sampler_state(iterator)
+        if iterator._num_workers:  # its place in the epoch is already ahead of the step
+            return batch
+        changed_earlier = self._changed_by_drawing.setdefault(iterator, set())
+        for path in _changed_paths(before, after):
+            if path in changed_earlier and not isinstance(after[path], _FloatSummary) and not self.obstacle:
+                self.obstacle = (
+                    f"Each batch changes `{path}`. With workers it would run ahead of the step, "
+                    "so a checkpoint that holds it would skip samples."
+                )
+            changed_earlier.add(path)
+        return batch
+
+
 class _FloatSummary(str):
     """A floating-point number as text, in which NaN equals itself."""
 
@@ -76,6 +110,14 @@ def _changed_paths(earlier: dict[str, object], later: dict[str, object]) -> list
 
 def _workers_state(iterator: Any) -> dict[str, object]:
     return {**state_summary(iterator._dataset), **state_summary(iterator._collate_fn, "collate_fn")}
+
+
+def _sampler_state(iterator: Any) -> dict[str, object]:
+    sampler = iterator._index_sampler
+    # PyTorch's own samplers read their settings once an epoch. Its BatchSampler may hold one of the user's.
+    while type(sampler).__module__.startswith("torch.utils.data"):
+        sampler = getattr(sampler, "sampler", None)
+    return state_summary(sampler, "sampler")
 
 
 def state_summary(owner: Any, name: str = "dataset") -> dict[str, object]:

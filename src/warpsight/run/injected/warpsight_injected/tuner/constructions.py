@@ -19,6 +19,8 @@ class MadeLoader(NamedTuple):
     """Where the user's code made a loader over this data set, if it did."""
     given: frozenset[str]
     """The keywords of that call."""
+    is_stream: bool
+    """Whether the data set is an IterableDataset."""
 
 
 _LOADER_ARGUMENTS = (
@@ -41,6 +43,8 @@ class Constructions:
         """By the identity of the data set."""
         self.is_paused = False
         """Whether the tuner is making loaders of its own."""
+        self.own_iterators: weakref.WeakSet[Any] = weakref.WeakSet()
+        """The iterators of those loaders."""
 
     def install(self) -> None:
         """Hook the constructors."""
@@ -61,8 +65,17 @@ class Constructions:
 
         optimizer_class.__init__, loader_class.__init__ = note_optimizer, note_loader
 
+    def are_loaded_alike(self, dataset: Any, other: Any) -> bool:
+        """Whether two data sets are of one class and got their loaders on one line, as when each epoch has its own."""
+        made, other_made = self.loaders.get(id(dataset)), self.loaders.get(id(other))
+        if made is None or other_made is None or made.site is None:
+            return False
+        return made.site == other_made.site and type(dataset) is type(other)
+
     def _note_loader(self, loader: Any, keywords: frozenset[str]) -> None:
-        made = MadeLoader({name: getattr(loader, name) for name in _LOADER_ARGUMENTS}, direct_site(), keywords)
+        arguments = {name: getattr(loader, name) for name in _LOADER_ARGUMENTS}
+        is_stream = isinstance(loader.dataset, importlib.import_module("torch.utils.data").IterableDataset)
+        made = MadeLoader(arguments, direct_site(), keywords, is_stream)
         earlier = self.loaders.get(id(loader.dataset))
         if earlier and not made.site:  # Accelerate and Lightning make the user's loader again
             made = made._replace(site=earlier.site, given=earlier.given)

@@ -49,20 +49,33 @@ class LoaderSettingsFinder(ChangeFinder):
             made = self.step.hooks.constructions.loaders.get(key)
             if made is None:
                 continue
-            is_stream = isinstance(iterator._dataset, self.torch.utils.data.IterableDataset)
-            change_class = StreamTwin if is_stream else LoaderTwin
+            change_class = StreamTwin if made.is_stream else LoaderTwin
             dataset_changes = self._dataset_changes.get(key)
-            for name, settings in self._better_settings(made, is_stream=is_stream):
+            for name, settings in self._better_settings(made):
                 offer = _offer(name, number, made, settings)
-                if dataset_changes:
-                    offer = offer._replace(obstacle=dataset_changes.obstacle)
+                if "num_workers" in settings:
+                    offer = offer._replace(obstacle=self._obstacle_to_workers(key, settings["num_workers"]))
                 yield change_class(self.step, offer, iterator, made.arguments, settings, dataset_changes)
         self._iterators.clear()
 
-    def _better_settings(self, made: MadeLoader, *, is_stream: bool) -> Iterator[tuple[str, dict[str, Any]]]:
+    def _obstacle_to_workers(self, key: int, workers: int) -> str | None:
+        """Why one data set's loader cannot have workers. An edit gives them to every loader that its line makes."""
+        loaders = self.step.hooks.constructions.loaders
+        site = loaders[key].site
+        for other_key, other in loaders.items():
+            if other_key != key and (site is None or other.site != site):
+                continue
+            if other.is_stream and workers > 1:
+                return "The same line makes the loader of an IterableDataset, which each worker would read all of."
+            dataset_changes = self._dataset_changes.get(other_key)
+            if dataset_changes and dataset_changes.obstacle:
+                return dataset_changes.obstacle
+        return None
+
+    def _better_settings(self, made: MadeLoader) -> Iterator[tuple[str, dict[str, Any]]]:
         workers = made.arguments["num_workers"]
         cores = len(os.sched_getaffinity(0)) // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
-        wanted = 1 if is_stream else max(_FEWEST_WORKERS, min(cores - 1, max(_MOST_WORKERS, 2 * workers)))
+        wanted = 1 if made.is_stream else max(_FEWEST_WORKERS, min(cores - 1, max(_MOST_WORKERS, 2 * workers)))
         pinning = {"pin_memory": True} if self.torch.cuda.is_initialized() and not made.arguments["pin_memory"] else {}
         if wanted > workers:
             yield "loader_workers", {"num_workers": wanted, **pinning}

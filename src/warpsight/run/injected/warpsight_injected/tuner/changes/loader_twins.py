@@ -16,7 +16,7 @@ from functools import partial
 from itertools import chain, islice, repeat
 from typing import Any
 
-from ..batches import DatasetChanges, intercept_batches
+from ..batches import DatasetChanges, SamplerChanges, intercept_batches
 from ..messages import ChangeOffer
 from ..observation import ObservedStep
 from ..recording import OutputRecording
@@ -26,7 +26,7 @@ from .change import Change
 
 # The numbers below are judgements.
 _WATCHED_STEPS = 3
-"""For this many steps before a check, the data set is watched for changes by the program."""
+"""For this many steps before a check, the data set and the sampler are watched for changes by the program."""
 _CHECKED_BATCHES_OF_STREAM = 4
 
 
@@ -52,9 +52,9 @@ class LoaderTwin(Change):
         self._is_batched = iterator._auto_collation
         self._new_arguments, self._arguments = {**arguments, **settings}, arguments
         self._dataset_changes = dataset_changes
+        self._draws_further_ahead = "num_workers" in settings or "prefetch_factor" in settings
         self._twins: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
         """A twin for each of the program's iterators, so that each epoch starts its workers, as it would."""
-        self._own_iterators: weakref.WeakSet[Any] = weakref.WeakSet()
         self._checked_indices: list[Any] = []
 
     def switch_on(self, undo: ExitStack, choice: dict[str, int] | None) -> None:
@@ -74,16 +74,16 @@ class LoaderTwin(Change):
         return next(self._twins[iterator])
 
     def _is_the_programs(self, iterator: Any) -> bool:
-        return iterator._dataset is self._dataset and iterator not in self._own_iterators
+        constructions = self._step.hooks.constructions
+        if iterator in constructions.own_iterators:
+            return False
+        return iterator._dataset is self._dataset or constructions.are_loaded_alike(iterator._dataset, self._dataset)
 
     def _make_twin(self, iterator: Any) -> Any:
         # The samples that the program has just read would still be in the system's cache.
-        indices = islice(chain.from_iterable(repeat(self._sampler)), iterator._num_yielded, None)
-        return self._load(self._dataset, **self._sampling(indices))
-
-    def _sampling(self, indices: Any) -> dict[str, Any]:
-        """The arguments of a loader over these samples or batches of samples."""
-        return {"batch_sampler": indices} if self._is_batched else {"sampler": indices, "batch_size": None}
+        indices = islice(chain.from_iterable(repeat(iterator._index_sampler)), iterator._num_yielded, None)
+        sampling = _sampling(indices, is_batched=iterator._auto_collation)
+        return self._load(iterator._dataset, collate_fn=iterator._collate_fn, **sampling)
 
     def _load(self, dataset: Any, **further_arguments: Any) -> Any:
         """An iterator with the settings that are on."""
@@ -91,26 +91,30 @@ class LoaderTwin(Change):
             replace(undo, self._step.hooks.constructions, "is_paused", True)
             loader = self._step.torch.utils.data.DataLoader(dataset, **{**self._arguments, **further_arguments})
         iterator = loader._get_iterator()
-        self._own_iterators.add(iterator)
+        self._step.hooks.constructions.own_iterators.add(iterator)
         return iterator
 
     def prepare_check(self) -> Iterator[None]:
         # Each worker gives two batches, which shows state that the workers would each have a copy of.
         self._checked_indices = list(islice(self._sampler, 2 * self._new_arguments["num_workers"]))
-        changes = self._dataset_changes
-        if changes is None:
+        if not self._draws_further_ahead:
             return
-
-        def watch_batch(iterator: Any, next_batch: Callable[[Any], Any]) -> Any:
-            if self._is_the_programs(iterator):
-                return changes.watch_batch(iterator, next_batch)
-            return next_batch(iterator)
-
+        watchers: list[DatasetChanges | SamplerChanges] = [SamplerChanges()]
+        if self._dataset_changes:
+            watchers.insert(0, self._dataset_changes)
         with ExitStack() as undo:
-            intercept_batches(undo, watch_batch)
+            for watcher in watchers:
+                intercept_batches(undo, partial(self._watch_batch, watcher))
             for _ in range(_WATCHED_STEPS):
                 yield
-        self.difference = changes.obstacle
+        self.difference = next((watcher.obstacle for watcher in watchers if watcher.obstacle), None)
+
+    def _watch_batch(
+        self, watcher: DatasetChanges | SamplerChanges, iterator: Any, next_batch: Callable[[Any], Any]
+    ) -> Any:
+        if self._is_the_programs(iterator):
+            return watcher.watch_batch(iterator, next_batch)
+        return next_batch(iterator)
 
     def record(self, recording: OutputRecording) -> None:
         random_state = RandomState(self._step.torch)
@@ -119,7 +123,8 @@ class LoaderTwin(Change):
         random_state.restore()
 
     def _seeded_batches(self) -> Any:
-        return self._load(SeededDataset(self._dataset), **self._sampling(self._checked_indices))
+        sampling = _sampling(self._checked_indices, is_batched=self._is_batched)
+        return self._load(SeededDataset(self._dataset), **sampling)
 
 
 class StreamTwin(LoaderTwin):
@@ -128,19 +133,15 @@ class StreamTwin(LoaderTwin):
     must_repeat = "The stream gives other samples each time that it is read, which a worker's copy of it might not."
 
     def _make_twin(self, iterator: Any) -> Any:
-        return self._load(self._dataset, **self._batching())
-
-    def _batching(self) -> dict[str, Any]:
-        if self._is_batched:
-            return {"batch_size": self._sampler.batch_size, "drop_last": self._sampler.drop_last}
-        return {"batch_size": None}
+        batching = _batching(iterator._index_sampler, is_batched=iterator._auto_collation)
+        return self._load(iterator._dataset, collate_fn=iterator._collate_fn, **batching)
 
     def _seeded_batches(self) -> Any:
         _seed_generators(0)
         # With a generator of its own, the loader draws nothing from those that the stream uses.
         batches = self._load(
             self._dataset,
-            **self._batching(),
+            **_batching(self._sampler, is_batched=self._is_batched),
             generator=self._step.torch.Generator(),
             worker_init_fn=partial(_start_seeded_worker, self._arguments["worker_init_fn"]),
         )
@@ -156,6 +157,18 @@ class SeededDataset:
     def __getitem__(self, index: Any) -> Any:
         _seed_generators(random.Random(repr(index)).getrandbits(32))
         return self._dataset[index]
+
+
+def _sampling(indices: Any, *, is_batched: bool) -> dict[str, Any]:
+    """The arguments of a loader over these samples or batches of samples."""
+    return {"batch_sampler": indices} if is_batched else {"sampler": indices, "batch_size": None}
+
+
+def _batching(sampler: Any, *, is_batched: bool) -> dict[str, Any]:
+    """The arguments of a stream's loader that batches as this sampler does."""
+    if is_batched:
+        return {"batch_size": sampler.batch_size, "drop_last": sampler.drop_last}
+    return {"batch_size": None}
 
 
 def _start_seeded_worker(users_start: Callable[[int], object] | None, worker: int) -> None:
