@@ -116,13 +116,14 @@ def test_models_keep_their_keys_whichever_of_them_begins_the_step(paused):
         def network(layers, width=8):
             return torch.nn.Sequential(*(torch.nn.Linear(8, 8) for _ in range(layers)), torch.nn.Linear(8, width))
         encoder, teacher, student = network(3), network(2), network(2, width=16)
-        models = [student, encoder, teacher] if os.environ.get("ROTATED") else [encoder, teacher, student]
+        models = [student, teacher, encoder] if os.environ.get("REVERSED") else [encoder, teacher, student]
         while True:
             for index in range(3):
                 models[index](torch.randn(4, 8))
     """)
     titles = {offer.key: offer.title for offer in program.measured.offers if offer.change == "compile"}
-    program.program.use_variant(StartVariant({}, {"ROTATED": "1"}))
+    # The step may begin at any of them. A reversed order differs wherever it begins, and a rotated one would not.
+    program.program.use_variant(StartVariant({}, {"REVERSED": "1"}))
     again = {offer.key: offer.title for offer in program.program.measure().offers if offer.change == "compile"}
     assert len(titles) == 3 and again == titles and list(again) != list(titles)
 
