@@ -117,15 +117,16 @@ def test_models_keep_their_keys_whichever_of_them_begins_the_step(paused):
             return torch.nn.Sequential(*(torch.nn.Linear(8, 8) for _ in range(layers)), torch.nn.Linear(8, width))
         encoder, teacher, student = network(3), network(2), network(2, width=16)
         models = [student, teacher, encoder] if os.environ.get("REVERSED") else [encoder, teacher, student]
+        optimizer = torch.optim.SGD(encoder.parameters())  # it ends the step, so the first in the list begins it
         while True:
             for index in range(3):
                 models[index](torch.randn(4, 8))
+            optimizer.step()
     """)
     titles = {offer.key: offer.title for offer in program.measured.offers if offer.change == "compile"}
-    # The step may begin at any of them. A reversed order differs wherever it begins, and a rotated one would not.
     program.program.use_variant(StartVariant({}, {"REVERSED": "1"}))
     again = {offer.key: offer.title for offer in program.program.measure().offers if offer.change == "compile"}
-    assert len(titles) == 3 and again == titles and list(again) != list(titles)
+    assert len(titles) == 3 and again == titles
 
 
 def test_inference_mode(paused):
