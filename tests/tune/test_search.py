@@ -137,6 +137,60 @@ def test_what_the_budget_does_not_reach_is_not_tried(searched):
     assert [trial.status for trial in trials.values()] == ["kept", "not_tried"] and "--budget" in trials["b"].detail
 
 
+class SimulatedRestarts(SimulatedProgram):
+    """Its change is made at the start. The first stretches of that run are slow unless it is left to settle."""
+
+    was_traced = False
+
+    def __init__(self, factor, cold_stretches=0, stalled_stretch=None, **options):
+        super().__init__({}, **options)
+        self.factor, self.cold_stretches, self.stalled_stretch = factor, cold_stretches, stalled_stretch
+        self.stretches = 0
+
+    def use_variant(self, variant):
+        self.variant, self.stretches = variant, 0
+
+    def start_and_settle(self):
+        if self.variant.environment:
+            self.cold_stretches = 0
+
+    def ask(self, name, limit_s, **arguments):
+        (reply,) = super().ask(name, limit_s, **arguments)
+        self.stretches += 1
+        if self.variant.environment:
+            is_slow = self.stretches <= self.cold_stretches or self.stretches == self.stalled_stretch
+            reply["step_ns"] *= 3 if is_slow else self.factor
+        return [reply]
+
+
+AT_THE_START = offer("a", cost=RESTART, environment={"FAST": "1"})
+
+
+@pytest.mark.parametrize("disturbance", [{"cold_stretches": 30}, {"stalled_stretch": 4}])
+def test_neither_the_warm_up_of_a_new_run_nor_one_stall_hides_its_gain(searched, disturbance):
+    trial = searched(SimulatedRestarts(0.5, **disturbance), [AT_THE_START]).trials["a"]
+    assert trial.status == "kept" and trial.speedup_range == pytest.approx((2, 2))
+
+
+@pytest.mark.parametrize("noise", [0.1, 0.3])
+def test_noise_is_seldom_kept_across_a_new_start(searched, noise):
+    programs = [SimulatedRestarts(1.0, noise=noise, seed=seed) for seed in range(1000)]
+    assert sum(bool(searched(program, [AT_THE_START]).kept) for program in programs) <= 25
+
+
+def test_a_run_that_ends_before_it_settles_is_known_to_be_short(paused):
+    program = paused("""
+        import os, time, torch
+        optimizer = torch.optim.SGD(torch.nn.Linear(8, 8).parameters(), 0.1)
+        for _ in range(int(os.environ.get("STEPS", 10**9))):
+            time.sleep(0.01)
+            optimizer.step()
+    """).program
+    program.use_variant(StartVariant(environment={"STEPS": "12"}))
+    program.start_and_settle()
+    assert program.known_steps == 12
+
+
 def test_a_change_that_needs_a_new_start_is_tried_in_a_patched_copy(paused):
     started = paused("""
         import time, torch

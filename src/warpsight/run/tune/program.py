@@ -153,6 +153,18 @@ class TunedProgram:
             self._begin(self._orders._replace(start_step=start_step))
             self._ask("observe", _LONGEST_START_UP_S)
 
+    def start_and_settle(self) -> None:
+        """If the program is not running and has steps to spare, start it and wait until its step's time settles."""
+        if self._run is not None or self.known_steps:
+            return
+        try:
+            self._begin(self._orders)
+            self._ask("observe", _LONGEST_START_UP_S)
+        except RunEnded as ended:
+            if ended.failure:
+                raise
+            self.note_end(ended)
+
     def _measure(self, orders: Orders) -> Measurement:
         run = self._begin(orders)
         self._learn_step(run.statuses[0])

@@ -66,6 +66,7 @@ class TrialTimer:
         """About how long a step takes with the changes that are kept so far."""
         self._program = program
         self._is_uneven = base.step_ns > _UNEVEN_ABOVE * base.median_ns
+        self._can_settle = base.has_settled
         self._coin = random.Random()
 
     def alternate(self, old: Sequence[ChangeOffer], new: Sequence[ChangeOffer]) -> TrialTiming:
@@ -96,11 +97,13 @@ class TrialTimer:
         """Time the program as it is, and then started in another way, in which it is left."""
         if self._program.was_traced:
             self._program.close()
-        steps, rounds = self._stretch_steps(kept), fewest_rounds(RISK)
-        before = [self._sample(kept, steps) for _ in range(rounds)]
+        before = self._sample_one_side(kept)
         self._program.use_variant(variant)
-        after = [self._sample(kept, steps) for _ in range(rounds)]
-        return _judge(before, after, LEAST_GAINS[RESTART])[0]
+        timing, is_decided = _judge(before, self._sample_one_side(kept), LEAST_GAINS[RESTART])
+        if is_decided:
+            return timing
+        # So few rounds give an interval that spans them all, so a single stall leaves the trial open.
+        return _judge(before, self._sample_one_side(kept), LEAST_GAINS[RESTART])[0]
 
     def hang_limit_s(self, active: Sequence[ChangeOffer], steps: int = 1) -> float:
         """The seconds after which a command that takes this many steps has hung."""
@@ -117,6 +120,13 @@ class TrialTimer:
             if not self._stretch(active, 1).compilations and number >= _WARM_UP_STRETCHES:
                 break
         self._program.warmed_up.add(key)
+
+    def _sample_one_side(self, active: Sequence[ChangeOffer]) -> list[StretchTime]:
+        """Time the stretches of a side that has a run to itself, and so does not share its warm-up with the other."""
+        if self._can_settle:
+            self._program.start_and_settle()
+        steps = self._stretch_steps(active)
+        return [self._sample(active, steps) for _ in range(fewest_rounds(RISK))]
 
     def _sample(self, active: Sequence[ChangeOffer], steps: int) -> StretchTime:
         """Time one stretch. A program that runs to its end meanwhile is started again."""
