@@ -96,14 +96,16 @@ def test_a_loader_that_stalls_now_and_then_counts_in_the_mean(traced):
     assert (loader.num_workers, loader.pin_memory, loader.where.line) == (0, False, line_of("DataLoader(Shards"))
 
 
-def test_a_rollout_and_its_updates_are_one_step(traced):
-    loop = """
+@pytest.mark.parametrize("slow_iteration", [None, 0, 1], ids=["no warm-up", "slow first step", "slow second step"])
+def test_a_rollout_and_its_updates_are_one_step(traced, slow_iteration):
+    loop = f"""
         class Policy(torch.nn.Module):
             def forward(self, x): time.sleep(0.01); return x
         policy = Policy()
-        while True:
+        for iteration in itertools.count():
             for number in range(8): policy(torch.ones(1 + number % 2))
-            for _ in range(4): time.sleep(0.005); update()
+            if iteration == {slow_iteration}: time.sleep(2)
+            for _ in range(2): time.sleep(0.01); update()
     """
     (trace,) = traced(MODEL + textwrap.dedent(loop), steady_s=3)
     assert_step_takes(trace, 0.1)

@@ -27,6 +27,8 @@ SOURCES = {
         (("lmb" * 4 + "o") * 20, "o", 1),  # gradient accumulation
         (("mbo" * 5 + "nbp") * 20, "p", 1),  # a critic, and then its generator
         (("m" * 32 + "nbo" * 4) * 12, "o", 4),  # a rollout and its updates
+        (("m" * 12 + "mbo" * 2) * 10 + "m" * 13 + "bo", "o", 2),  # the rollout comes before most of the later updates
+        (("m" * 12 + "mbo" * 2) * 11 + "m" * 13 + "bo", "o", 2),
         (("m" * 32 + "bo" * 4) * 9 + ("m" * 32 + "nbo" * 4) * 3, "o", 4),  # with a module that was found late
         (("lmbo" * 50 + "lm" * 3) * 6, "o", 1),  # a brief evaluation after each epoch
         (("m" + "n" * 16) * 10, "m", 1),  # an encoder, and a decoder for each token

@@ -46,6 +46,7 @@ from .steps import (
     StepRule,
     find_rule,
     median,
+    repeating_s,
 )
 
 if TYPE_CHECKING:
@@ -76,6 +77,8 @@ class LiveAgent:
         self._events: deque[ProgramEvent] = deque(maxlen=_KEPT_EVENTS)
         self._event_counts: Counter[EventSource] = Counter()
         self._watching_since_s = self._next_search_s = 0.0
+        self._repeating_since_s = 0.0
+        """When a rule was first found, and so start-up was over."""
         self._rule: StepRule | None = None
         self._clock: StepClock | None = None
         self._facts: dict[str, Any] = {}
@@ -120,7 +123,8 @@ class LiveAgent:
 
     def _follow(self, source: EventSource) -> None:
         if self._state == CLOCKING and self._has_changed_phase(source):
-            self._rule, self._watching_since_s = None, 0.0
+            self._rule = None
+            self._watching_since_s = self._repeating_since_s = 0.0
             self._enter(WATCHING)
         if self._state == WATCHING and self._rule is None:
             self._seek_rule()
@@ -149,18 +153,23 @@ class LiveAgent:
         self._watching_since_s = self._watching_since_s or now_s
         if now_s < self._next_search_s:
             return
-        rule = find_rule(list(self._events))
+        events = list(self._events)
+        rule = find_rule(events)
         self._next_search_s = now_s + 20 * (time.perf_counter() - now_s)  # the search takes a twentieth of the time
         if rule is None:
             return
-        watched_s = now_s - self._watching_since_s
         if self._orders.boundary is not None:
             if rule.source.kind == self._orders.boundary:
                 self._rule = rule._replace(events_per_step=self._orders.events_per_step)
             return
         # An optimizer that has not stepped yet belongs to a phase that is still to come.
         awaits_optimizer = self._hooks.has_optimizer and rule.source.kind != "optimizer"
-        if watched_s >= (self._orders.patience_s if awaits_optimizer else self._orders.steady_s / 2):
+        least_s = self._orders.steady_s / 2
+        self._repeating_since_s = self._repeating_since_s or now_s
+        if now_s - self._watching_since_s < (self._orders.patience_s if awaits_optimizer else least_s):
+            return
+        has_seen_enough = len(events) == _KEPT_EVENTS or repeating_s(events, rule.source) >= least_s
+        if has_seen_enough or now_s - self._repeating_since_s >= self._orders.patience_s / 2:
             self._rule = rule
 
     def _has_changed_phase(self, source: EventSource) -> bool:

@@ -71,6 +71,16 @@ def find_rule(events: Sequence[ProgramEvent]) -> StepRule | None:
     return StepRule(source, _events_per_step(events, source))
 
 
+def repeating_s(events: Sequence[ProgramEvent], source: EventSource) -> float:
+    """For how long `source` has given events, less its few longest pauses.
+
+    Those may be the warm-up, which shows nothing of the steps, or a phase that has to recur before its period shows.
+    """
+    times_s = [event.time_s for event in events if event.source == source]
+    pauses_s = sorted(later - earlier for earlier, later in zip(times_s, times_s[1:]))  # noqa: B905, RUF007
+    return sum(pauses_s[:-FEWEST_STEPS])
+
+
 def have_settled(earlier: ClockedStretch, later: ClockedStretch) -> bool:
     """Whether two stretches agree: in their means or, where some steps stall, in their medians."""
     if earlier.compilations or later.compilations:
@@ -107,7 +117,9 @@ def _events_per_step(events: Sequence[ProgramEvent], source: EventSource) -> int
     # Modules are found one by one as the program runs, so only the later half is sure to show them all.
     calls, durations_s = calls[len(calls) // 2 :], durations_s[len(calls) // 2 :]
     # Late finds can still add a call to every interval, so a phase is told by far more calls, not by an exact count.
-    has_phase = [count > 2 * median(calls) + 1 for count in calls]
+    # With two updates to a rollout, half of the intervals hold it, and the median would be one of those.
+    usual_calls = sorted(calls)[len(calls) // 4]
+    has_phase = [count > 2 * usual_calls + 1 for count in calls]
     if sum(compress(durations_s, has_phase)) < _PHASE_SHARE * sum(durations_s):
         return 1
     periods = range(2, min(len(calls) // 2, _LONGEST_PERIOD) + 1)
