@@ -29,7 +29,7 @@ def finding_of(priced: PricedStepFix, mix: StepMix) -> ProgramFinding:
     fix, (low, high) = priced.fix, priced.saving_range
     summary = fix.summary
     if priced.is_of_slow_steps:
-        summary += f" That is in a slow step, and {mix.slow_count} of the {mix.step_count} traced steps are slow."
+        summary += f" That is in a slow step, as in {mix.slow_count} of the {mix.step_count} traced steps."
     source_lines = fix.source.lines if fix.source else ()
     return Finding(
         cause=fix.cause.name,

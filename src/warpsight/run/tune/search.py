@@ -17,6 +17,7 @@ from warpsight.run.tune.paused_run import CommandFailed, NoAnswer, Reply, RunEnd
 from warpsight.run.tune.program import BudgetSpent, Measurement, StartVariant, TunedProgram
 from warpsight.run.tune.results import Trial, TrialStatus
 from warpsight.run.tune.timing import LEAST_GAINS, TrialTimer, TrialTiming, switches
+from warpsight.run.verify.conclusion import times
 from warpsight.support.wording import percent
 
 if TYPE_CHECKING:
@@ -203,8 +204,9 @@ class ChangeSearch:
     def _in_place_of(self, rival: ChangeOffer, trial: Trial) -> Trial:
         """Drop a kept change for one that has beaten it, whose figures then hold the gains of both."""
         beaten = self.trials[rival.key]
-        self.trials[rival.key] = dataclasses.replace(beaten, status="no_gain", detail=f"{trial.title} is faster.")
         assert trial.speedup and beaten.speedup and trial.speedup_range and beaten.speedup_range
+        detail = f"It gave {times(beaten.speedup)}, but {trial.title} is faster and takes its place."
+        self.trials[rival.key] = dataclasses.replace(beaten, status="no_gain", detail=detail)
         (low, high), (beaten_low, beaten_high) = trial.speedup_range, beaten.speedup_range
         peak_bytes = (beaten.peak_bytes[0], trial.peak_bytes[1]) if beaten.peak_bytes and trial.peak_bytes else None
         return dataclasses.replace(
