@@ -85,6 +85,12 @@ def test_each_kernel_is_profiled_once_in_its_costliest_shape():
     assert plan_for(step, budget=2)[1] == [2]
 
 
+def test_of_problems_that_share_a_grid_the_one_that_takes_most_of_the_step_is_profiled():
+    step = [("gemm", 1, 132, 600), *[("gemm", 1, 132, 40)] * 36, ("gemm", 1, 132, 5)]
+    (position,) = plan_for(step)[1]
+    assert step[position][3] == 40
+
+
 def test_specialisations_are_told_apart():
     assert plan_for([("matmul", 64, 8, 100), ("matmul", 64, 8, 100), ("matmul", 168, 8, 200)])[1] in ([0, 2], [1, 2])
 

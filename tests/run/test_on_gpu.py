@@ -125,7 +125,8 @@ def test_the_tensors_of_a_triton_kernel_show_rereads():
 def test_auto_on_a_model(cli):
     script = ROOT / "examples" / "programs" / "train_llama.py"
     program = cli("run", "--auto", "--format", "json", "--", sys.executable, script).json["program"]
-    covered = sum(one["step_calls"] * one["warm_ns"] for one in program["profiled"])
+    profiled = {one["name"] for one in program["profiled"]}
+    covered = sum(one["step_ns"] for one in program["kernels"] if one["name"] in profiled)
     assert program["steps"] >= 4 and covered > 0.7 * sum(one["step_ns"] for one in program["kernels"])
 
 

@@ -7,14 +7,14 @@ ncu takes one filter: a pattern of names, and which launches of each name. It st
 from __future__ import annotations
 
 from array import array
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from warpsight.model.communication import may_communicate
-from warpsight.model.trace import HostKind, Mask, TraceData, WorkKind
+from warpsight.model.trace import HostKind, Ints, Mask, TraceData, WorkKind
 from warpsight.program.steps import find_steps
 from warpsight.readers.text.kernel_names import function_name
 from warpsight.run.auto.launch_log import LaunchLog
@@ -26,6 +26,8 @@ _FIXED_S, _PASSES = 1.5, 60
 """What ncu takes for a launch of the `diagnose` preset on an H200: a fixed time, and this many times the kernel's own.
 There are 27 passes, of which the patched ones are several times slower."""
 _STEPS_SOUGHT = 3
+_LIKE_DURATION = 2
+"""Launches of one grid are taken for the same problem where their durations are within this factor. A judgement."""
 
 
 class KernelVariant(NamedTuple):
@@ -139,20 +141,30 @@ def _best_start(launches: Sequence[StepLaunch], step_length: int, chosen: Collec
     """The position in the step from which the next launch of each chosen kernel has, all told, the costliest shape."""
     if len(launches) <= step_length:  # with one step, what lies before the start would not come again
         return 0
-    shape_time_ns = Counter[tuple[KernelVariant, tuple[int, ...]]]()
+    durations_ns = defaultdict[tuple[KernelVariant, tuple[int, ...]], list[int]](list)
     for launch in launches:
         if launch.kernel in chosen:
-            shape_time_ns[launch.kernel, launch.shape] += launch.ns
-    # Walking backwards, `next_worth` holds for each name the time in the shape of its next launch.
+            durations_ns[launch.kernel, launch.shape].append(launch.ns)
+    shape_durations_ns = {shape: np.array(values) for shape, values in durations_ns.items()}
+    # Walking backwards, `next_worth` holds for each name the time that its next launch stands for.
     next_worth = Counter[str]()
     worth = best_worth = best_position = 0
     for position in reversed(range(min(len(launches), 2 * step_length))):
         launch = launches[position]
-        worth += shape_time_ns[launch.kernel, launch.shape] - next_worth[launch.kernel.name]
-        next_worth[launch.kernel.name] = shape_time_ns[launch.kernel, launch.shape]
+        own_worth = _time_like(launch, shape_durations_ns.get((launch.kernel, launch.shape)))
+        worth += own_worth - next_worth[launch.kernel.name]
+        next_worth[launch.kernel.name] = own_worth
         if position < step_length and worth >= best_worth:
             best_worth, best_position = worth, position
     return best_position
+
+
+def _time_like(launch: StepLaunch, same_shape_ns: Ints | None) -> int:
+    """The time in those launches of its grid that last about as long. cuBLAS uses one grid for problems of any size."""
+    if same_shape_ns is None:
+        return 0
+    is_like = (same_shape_ns * _LIKE_DURATION >= launch.ns) & (same_shape_ns <= launch.ns * _LIKE_DURATION)
+    return int(same_shape_ns[is_like].sum())
 
 
 def _ordinals_to_profile(
