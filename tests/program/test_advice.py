@@ -131,6 +131,20 @@ def test_where_is_the_statement_and_the_librarys_line(program, generated):
     assert (place.file, place.line, place.library) == ("train.py", 17, frames[-1])
 
 
+@pytest.mark.parametrize("uploads", [False, True])
+def test_where_reads_and_uploads_both_wait_the_advice_has_both_edits(program, uploads):
+    for _ in program.steps():
+        program.operator("aten::mm", "k", 1000)
+        blocking_copy(program, DOWNLOAD, 2, 4, "aten::_local_scalar_dense")
+        small_kernels(program, 20)
+        program.operator("aten::mm", "k", 1000)
+        if uploads:
+            blocking_copy(program, UPLOAD, 2, 64, "aten::copy_")
+        small_kernels(program, 20)
+    advice = finding(with_live(program, frameworks=["trainer"]), "host_sync").fix
+    assert "logging_nan_inf_filter=False" in advice and ('{"non_blocking": True}' in advice) == uploads
+
+
 def jax_loop(program, pause_us):
     """Each step launches 10 ms of work, and is then silent for `pause_us` in line 21 and 300 µs in line 19."""
     for _ in program.steps(6):

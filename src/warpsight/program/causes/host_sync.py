@@ -33,6 +33,7 @@ _SELECTION_LEFT = (1, 0.3, 0.1)
 
 It is a judgement: one masked kernel replaces the several that count, compact and gather.
 """
+_TRAINER_UPLOADS = 'accelerator_config={"non_blocking": True} in TrainingArguments'
 
 
 def _detect(step: StepModel, context: DetectionContext) -> StepFix | None:
@@ -119,7 +120,12 @@ def _commonest_reason(step: StepModel, waits: Mask, operators: Ints, copies: Mas
             "Keep shapes fixed: use torch.where or multiply by the mask, or compute the indices once.",
         )
     if np.average(step.launches.rows_match(READS_VALUE, operators), weights=weights) >= _MIN_OPERATOR_SHARE:
-        return "Reading a tensor's value (.item(), float(), an `if`) makes", _reading_advice(step, calls)
+        reading, advice = "Reading a tensor's value (.item(), float(), an `if`)", _reading_advice(step, calls)
+        if np.average(_awaits_upload(step)[waits], weights=weights) < _MIN_COPY_SHARE:
+            return f"{reading} makes", advice
+        # Either kind of wait alone still empties the queue, so the saving needs both edits.
+        uploads = advice_for(step, "Also upload with non_blocking=True.", trainer=f"Also set {_TRAINER_UPLOADS}.")
+        return f"{reading} and uploading (.to()) make", f"{advice} {uploads}"
     if copies.sum() < _MIN_COPY_SHARE * len(calls):
         commonest_call = step.trace.strings[int(np.bincount(step.trace.host.name[calls]).argmax())]
         return (
@@ -132,13 +138,19 @@ def _commonest_reason(step: StepModel, waits: Mask, operators: Ints, copies: Mas
         return f"Small blocking {'uploads' if are_uploads else 'downloads'} make", _copy_advice(step, are_uploads)
     if are_uploads:
         advice = "Create these tensors on the GPU once, before the loop, or upload them with non_blocking=True."
-        for_trainer = f'{advice} For the batch, set accelerator_config={{"non_blocking": True}} in TrainingArguments.'
+        for_trainer = f"{advice} For the batch, set {_TRAINER_UPLOADS}."
         return "Small uploads (torch.tensor(..., device=), .to()) make", advice_for(step, advice, trainer=for_trainer)
     return (
         "Small downloads (.cpu(), .tolist()) make",
         "Keep the results on the GPU and fetch many at once, or copy them to pinned memory with non_blocking=True "
         "and read them a step later.",
     )
+
+
+def _awaits_upload(step: StepModel) -> Mask:
+    """Return the waits that are for a copy to the GPU."""
+    copy = awaited_copies(step)
+    return np.asarray((copy >= 0) & (step.work.direction[copy] == CopyDirection.HOST_TO_DEVICE))
 
 
 def _reading_advice(step: StepModel, calls: Ints) -> str:
