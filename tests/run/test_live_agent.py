@@ -96,6 +96,17 @@ def test_a_loader_that_stalls_now_and_then_counts_in_the_mean(traced):
     assert (loader.num_workers, loader.pin_memory, loader.where.line) == (0, False, line_of("DataLoader(Shards"))
 
 
+def test_steps_that_stall_at_each_short_epoch_are_clocked_over_whole_epochs(traced):
+    loop = """
+        for step in itertools.count():
+            time.sleep(0.02 if step % 30 else 1.2); update()
+    """
+    (trace,) = traced(MODEL + textwrap.dedent(loop), steady_s=3)
+    step = trace.live.step
+    assert (step.stall_period, step.count % 30, step.has_settled) == (30, 0, True)
+    assert_step_takes(trace, (29 * 0.02 + 1.2) / 30)
+
+
 @pytest.mark.parametrize("slow_iteration", [None, 0, 1], ids=["no warm-up", "slow first step", "slow second step"])
 def test_a_rollout_and_its_updates_are_one_step(traced, slow_iteration):
     loop = f"""

@@ -33,6 +33,8 @@ class MeasuredStep(Struct, frozen=True):
     """The median time between two boundaries on the host."""
     has_settled: bool = True
     """False if the step's time was still drifting when it had to be clocked."""
+    stall_period: int = 1
+    """After how many steps their stalls repeat, if they do. `count` is then a multiple of it."""
 
 
 class LoaderUse(Struct, frozen=True):

@@ -10,11 +10,14 @@ from typing import Any, NamedTuple
 
 from .cuda import devices_in_use
 from .hooks import LoaderRecord, TorchHooks
+from .stalls import has_stalls, host_times_s, stall_period, whole_periods
 from .steps import ClockedStretch, have_settled, median
 
 _LOST_AFTER_S = 10.0
 """When other events go on for this long without the step's own, the program has moved to another phase.
 A judgement."""
+_RECENT_STRETCHES = 8
+"""Stalls are sought in this many of the latest stretches, so that a long warm-up drops out. A judgement."""
 
 
 class PageFaultLoad(NamedTuple):
@@ -34,7 +37,9 @@ class StepClock:
         self._torch = torch
         self._hooks = hooks
         self._stretches: list[ClockedStretch] = []
-        self._waits_at_edges: list[dict[LoaderRecord, float]] = []
+        self._period = 1
+        """After how many steps their stalls repeat."""
+        self._waits_at_boundaries = [self._loader_waits_so_far_s()]
         self._stretch_start_s = self._step_start_s = 0.0
         self._compilations_before = 0
         self._begin_stretch()
@@ -46,6 +51,7 @@ class StepClock:
         now_s = time.perf_counter()
         self.open_steps_s.append(now_s - self._step_start_s)
         self._step_start_s = now_s
+        self._waits_at_boundaries.append(self._loader_waits_so_far_s())
 
     def end_stretch(self) -> None:
         """At a boundary, wait for the GPU, and begin the next stretch."""
@@ -53,6 +59,8 @@ class StepClock:
         self._begin_stretch()
         total_s = self._stretch_start_s - start_s
         self._stretches.append(ClockedStretch(total_s, steps_s, compilations() - compiled_before))
+        self._period = stall_period(self._stretches[-_RECENT_STRETCHES:])
+        self._stretch_start_s = self._step_start_s = time.perf_counter()  # that search is no part of a step
 
     def elapsed_s(self) -> float:
         """The seconds since the first stretch began."""
@@ -65,13 +73,16 @@ class StepClock:
 
     def has_settled(self) -> bool:
         """Whether the last two stretches agree."""
-        return len(self._stretches) > 1 and have_settled(*self._stretches[-2:])
+        return len(self._stretches) > 1 and have_settled(*self._last_two())
+
+    def awaits_period(self) -> bool:
+        """Whether steps have stalled, but not yet often enough to tell at what interval."""
+        return self._period == 1 and has_stalls(self._stretches[-_RECENT_STRETCHES:])
 
     def loader_waits_s(self) -> dict[LoaderRecord, float]:
         """Each DataLoader's mean wait in a step of the stretches that count."""
-        counted = self._counted()
-        before, after = self._waits_at_edges[-1 - len(counted)], self._waits_at_edges[-1]
-        steps = sum(len(stretch.host_times_s) for stretch in counted)
+        steps = len(host_times_s(self._counted()))
+        before, after = self._waits_at_boundaries[-1 - steps], self._waits_at_boundaries[-1]
         waits_s = {loader: (wait_s - before.get(loader, 0.0)) / steps for loader, wait_s in after.items()}
         return {loader: wait_s for loader, wait_s in waits_s.items() if wait_s > 0}
 
@@ -85,19 +96,29 @@ class StepClock:
     def result(self, boundary: str) -> dict[str, Any]:
         """The fields `step` and `compilations` of a `LiveRun`."""
         counted = self._counted()
-        host_times_s = [time_s for stretch in counted for time_s in stretch.host_times_s]
+        times_s = host_times_s(counted)
         step = {
             "boundary": boundary,
-            "mean_ns": sum(stretch.total_s for stretch in counted) / len(host_times_s) * 1e9,
-            "count": len(host_times_s),
-            "median_ns": median(host_times_s) * 1e9,
+            "mean_ns": sum(stretch.total_s for stretch in counted) / len(times_s) * 1e9,
+            "count": len(times_s),
+            "median_ns": median(times_s) * 1e9,
+            "stall_period": self._period,
             "has_settled": self.has_settled(),
         }
         return {"step": step, "compilations": sum(stretch.compilations for stretch in counted)}
 
     def _counted(self) -> list[ClockedStretch]:
         """The last two stretches, unless the earlier of them is the first and may hold the warm-up."""
-        return self._stretches[-2:] if self.has_settled() or len(self._stretches) > 2 else self._stretches[-1:]
+        last_two = self._last_two()
+        return last_two if self.has_settled() or len(self._stretches) > 2 else last_two[-1:]
+
+    def _last_two(self) -> list[ClockedStretch]:
+        if self._period > 1:
+            return whole_periods(self._stretches[-_RECENT_STRETCHES:], self._period)
+        return self._stretches[-2:]
+
+    def _loader_waits_so_far_s(self) -> dict[LoaderRecord, float]:
+        return {loader: loader.wait_s for loader in list(self._hooks.loaders.values())}
 
     def _begin_stretch(self) -> None:
         for device in devices_in_use(self._torch):
@@ -105,7 +126,6 @@ class StepClock:
         self._stretch_start_s = self._step_start_s = time.perf_counter()
         self.open_steps_s = []
         self._compilations_before = compilations()
-        self._waits_at_edges.append({loader: loader.wait_s for loader in list(self._hooks.loaders.values())})
 
 
 def compilations() -> int:
