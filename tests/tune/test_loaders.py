@@ -5,6 +5,7 @@ import textwrap
 import pytest
 
 from warpsight.run.injected.warpsight_injected.tuner.batches import state_summary
+from warpsight.run.tune.timing import switches
 
 LOADER = """
     import random, time
@@ -36,6 +37,16 @@ def test_workers_are_kept_for_a_loader_that_augments_at_random(tuned, applied):
     assert result.base_step_ns > 1.4 * result.exact_step_ns
     (line,), _ = applied(result.patch)
     assert line.startswith("loader = torch.utils.data.DataLoader(Noisy(), batch_size=4, shuffle=True, num_workers=")
+
+
+def test_epochs_end_when_they_would_while_a_twin_takes_turns_with_a_loaders_workers(paused):
+    source = LOADER.replace("return 400", "return 40").replace("shuffle=True", "num_workers=1")
+    source = source.replace("for batch in loader:", "for number, batch in enumerate(loader, 1):")
+    program = paused(source + "        assert number == 10\n")
+    change = switches([program.offers["loader_prefetch"]])
+    for active, steps in ((change, 3), ([], 12), (change, 25), ([], 12)):
+        (reply,) = program.program.ask("time", 60, active=active, lead_in=1, steps=steps)
+        assert reply["step_ns"] > 30e6  # one worker needs 40 ms for a batch, and none may be loaded in a pause
 
 
 def test_workers_that_would_repeat_each_others_random_numbers_differ(paused):

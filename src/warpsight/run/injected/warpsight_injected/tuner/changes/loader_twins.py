@@ -7,11 +7,12 @@ over the same data set and sampler.
 from __future__ import annotations
 
 import importlib
+import math
 import random
 import sys
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
 from itertools import chain, islice, repeat
 from typing import Any
@@ -28,6 +29,8 @@ from .change import Change
 _WATCHED_STEPS = 3
 """For this many steps before a check, the data set and the sampler are watched for changes by the program."""
 _CHECKED_BATCHES_OF_STREAM = 4
+_MOST_DROPPED_BATCHES = 64
+"""More than a stretch takes. After more, the epoch is long, and its end matters little."""
 
 
 class LoaderTwin(Change):
@@ -55,6 +58,8 @@ class LoaderTwin(Change):
         self._draws_further_ahead = "num_workers" in settings or "prefetch_factor" in settings
         self._twins: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
         """A twin for each of the program's iterators, so that each epoch starts its workers, as it would."""
+        self._given: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
+        """For each of the program's iterators that has workers, how many batches its twin has given in its place."""
         self._checked_indices: list[Any] = []
 
     def switch_on(self, undo: ExitStack, choice: dict[str, int] | None) -> None:
@@ -62,13 +67,28 @@ class LoaderTwin(Change):
         for twin in list(self._twins.values()):  # what its workers loaded while it was off must not count
             for _ in range(twin._num_workers * (twin._prefetch_factor or 0)):
                 next(twin, None)
+        undo.callback(self._catch_up)
         intercept_batches(undo, self._next_batch)
+
+    def _catch_up(self) -> None:
+        """Drop as many batches of each iterator as its twin gave, so that it has no head start and its epoch ends."""
+        for iterator, given in list(self._given.items()):
+            with suppress(StopIteration):
+                for _ in range(min(given, _MOST_DROPPED_BATCHES)):
+                    iterator._next_data()
+        self._given.clear()
 
     def _next_batch(self, iterator: Any, next_batch: Callable[[Any], Any]) -> Any:
         if not self._is_the_programs(iterator):
             return next_batch(iterator)
+        # The epoch ends when it would, as the next one has to start its workers.
         if not iterator._num_workers:
-            iterator._next_index()  # the epoch ends when it would
+            iterator._next_index()
+        elif iterator._num_yielded >= _epoch_length(iterator):
+            self._given.pop(iterator, None)
+            raise StopIteration
+        else:
+            self._given[iterator] = self._given.get(iterator, 0) + 1
         if iterator not in self._twins:
             self._twins[iterator] = self._make_twin(iterator)
         return next(self._twins[iterator])
@@ -157,6 +177,14 @@ class SeededDataset:
     def __getitem__(self, index: Any) -> Any:
         _seed_generators(random.Random(repr(index)).getrandbits(32))
         return self._dataset[index]
+
+
+def _epoch_length(iterator: Any) -> float:
+    """The number of batches in an epoch. It is infinite where the sampler does not tell."""
+    try:
+        return len(iterator._index_sampler)
+    except TypeError:
+        return math.inf
 
 
 def _sampling(indices: Any, *, is_batched: bool) -> dict[str, Any]:
