@@ -53,10 +53,10 @@ class SimulatedProgram:
 def searched(monkeypatch, tmp_path):
     monkeypatch.setattr("warpsight.run.tune.search.judge_outputs", lambda *_, **__: Agreement("agree", ""))
 
-    def search(program, offers, verdict=None, deadline=math.inf):
+    def search(program, offers, verdict=None, deadline=math.inf, **measured):
         with monkeypatch.context() as patches:
             patches.setattr(time, "monotonic", lambda: program.now_s)
-            base = Measurement(1e7, 1e7, True, (), offers, (), (), "GPU", 10 * GIGABYTE)
+            base = Measurement(1e7, 1e7, True, (), offers, (), (), "GPU", 10 * GIGABYTE)._replace(**measured)
             result = ChangeSearch(program, base, verdict, UserSources([], str(tmp_path)), lambda _: None)
             result.run(deadline)
         return result
@@ -135,6 +135,53 @@ def test_a_change_that_nearly_fills_the_memory_is_not_kept(searched):
 def test_what_the_budget_does_not_reach_is_not_tried(searched):
     trials = searched(SimulatedProgram({"a": 0.5, "b": 0.5}), [offer("a"), offer("b")], deadline=1.5).trials
     assert [trial.status for trial in trials.values()] == ["kept", "not_tried"] and "--budget" in trials["b"].detail
+
+
+class SimulatedEpochs(SimulatedProgram):
+    """Each 48th step stalls for 0.4 s, whatever is changed."""
+
+    steps_taken = 0
+
+    def ask(self, name, limit_s, steps=0, **arguments):
+        (reply,) = super().ask(name, limit_s, steps=steps, **arguments)
+        first = self.steps_taken + 1
+        self.steps_taken = first + steps
+        stalls = sum(step % 48 == 0 for step in range(first, self.steps_taken))
+        return [{**reply, "step_ns": reply["step_ns"] + 4e8 * stalls / max(steps, 1)}]
+
+
+def test_a_gain_is_timed_over_whole_periods_of_the_stalls(searched):
+    step_ns = 1e7 + 4e8 / 48
+    trial = searched(SimulatedEpochs({"a": 0.5}), [offer("a")], step_ns=step_ns, stall_period=48).trials["a"]
+    speedup = step_ns / (step_ns - 5e6)
+    assert trial.status == "kept" and trial.speedup_range == pytest.approx((speedup, speedup))
+
+
+def test_a_trial_that_noise_has_left_open_says_so(searched):
+    trials = [searched(SimulatedProgram({"a": 1.0}, noise), [offer("a")]).trials["a"] for noise in [0.001] + [1.0] * 9]
+    assert not trials[0].detail and any("varied too much" in trial.detail for trial in trials[1:])
+
+
+def test_a_small_gain_in_noise_does_not_hold_up_the_others_and_is_still_found(searched):
+    waits_s, kept = [], 0
+    for seed in range(40):
+        program = SimulatedProgram({"small": 0.95, "large": 0.95}, noise=0.05, seed=seed)
+        ask = program.ask
+
+        def noting(name, limit_s, active=(), program=program, ask=ask, **arguments):
+            if "large" in dict(active) and "large" not in program.tried:
+                waits_s.append(program.now_s)
+            return ask(name, limit_s, active, **arguments)
+
+        program.ask = noting
+        kept += searched(program, [offer("small"), offer("large", cost=COSTLY)]).trials["small"].status == "kept"
+    assert max(waits_s) < 7 and kept >= 20
+
+
+def test_a_change_that_includes_a_failed_one_is_not_tried(searched):
+    program = SimulatedProgram({"whole": 0.5, "graphs": 0.1}, peaks={"whole": 9 * GIGABYTE})
+    trials = searched(program, [offer("whole"), offer("graphs", includes="whole")]).trials
+    assert program.tried == ["whole"] and trials["graphs"].detail == "It includes whole, which failed."
 
 
 class SimulatedRestarts(SimulatedProgram):

@@ -71,6 +71,8 @@ class Measurement(NamedTuple):
     boundary: str = "optimizer"
     """The kind of event that ends a step."""
     events_per_step: int = 1
+    stall_period: int = 1
+    """After how many steps their stalls repeat, if they do."""
 
 
 class TunedProgram:
@@ -191,6 +193,7 @@ class TunedProgram:
             other_gpu_load=observed[0]["other_gpu_load"],
             boundary=run.statuses[0]["boundary"],
             events_per_step=run.statuses[0]["events_per_step"],
+            stall_period=clock["stall_period"],
         )
 
     def _learn_step(self, status: Mapping[str, Any]) -> None:

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from warpsight.run.injected.warpsight_injected.tuner.messages import RESTART, ChangeOffer
+from warpsight.run.injected.warpsight_injected.tuner.messages import CHEAP, RESTART, ChangeOffer
 from warpsight.run.tune.checking import judge_outputs
 from warpsight.run.tune.patches import UserSources
 from warpsight.run.tune.paused_run import CommandFailed, NoAnswer, Reply, RunEnded, Untunable
 from warpsight.run.tune.program import BudgetSpent, Measurement, StartVariant, TunedProgram
 from warpsight.run.tune.results import Trial, TrialStatus
-from warpsight.run.tune.timing import LEAST_GAINS, TrialTimer, TrialTiming, switches
+from warpsight.run.tune.timing import LARGE_GAIN, LEAST_GAINS, TrialTimer, TrialTiming, switches
 from warpsight.run.verify.conclusion import times
 from warpsight.support.wording import percent
 
@@ -33,6 +33,7 @@ _NUMERICS_SHARE = 0.2
 _CHEAP_FIRST_SHARE = 0.25
 """After this part of the time for trials, the change that promises most comes next, whatever it costs to try."""
 _TOO_LITTLE = "That would save too little of the step."
+_TOO_NOISY = f"The step's time varied too much to rule out a gain of {percent(LARGE_GAIN)}."
 _NO_TIME = "The time for trials ran out. Raise it with --budget."
 
 
@@ -60,6 +61,8 @@ class ChangeSearch:
             self._savings[finding.cause] = max(self._savings.get(finding.cause, 0), finding.saving or 0)
         self._offers = {offer.key: offer for offer in sorted(base.offers, key=self._priority)}
         self._step_when_tried_ns: dict[str, float] = {}
+        self._put_off: set[str] = set()
+        """The changes that seemed to gain a little, and whose trials were cut short for the sake of the others."""
         self.trials = {
             key: self._trial(offer, "not_tried", detail=offer.obstacle or _NO_TIME)
             for key, offer in self._offers.items()
@@ -100,7 +103,8 @@ class ChangeSearch:
         try:
             while (key := self._next_key(keys, waiting)) and time.monotonic() < deadline:
                 self._step_when_tried_ns[key] = self._timer.step_ns
-                self.trials[key] = self._try(key)
+                self._put_off.discard(key)
+                self.trials[key] = self._try(key, is_hurried=bool(waiting))
                 self._on_trial(self.trials[key])
                 if time.monotonic() > cheap_first_until:
                     waiting.sort(key=lambda other: -self._promised_saving(self._offers[other]))
@@ -110,7 +114,7 @@ class ChangeSearch:
             self._program.deadline = math.inf
 
     def _next_key(self, keys: Sequence[str], waiting: list[str]) -> str | None:
-        """The next change that has not been tried or, after those, one that another limit may have hidden."""
+        """The next change that has not been tried or, after those, one that was put off or that a limit had hidden."""
         if waiting:
             return waiting.pop(0)
         for key in keys:
@@ -119,15 +123,16 @@ class ChangeSearch:
                 return key
             is_hidden = self._step_when_tried_ns[key] >= _RETRY_AFTER_SPEEDUP * self._timer.step_ns
             has_rival = any(offer.rivals and kept.rivals == offer.rivals for kept in self.kept)
-            if self.trials[key].status == "no_gain" and self.trials[key].rounds and is_hidden and not has_rival:
+            is_open = is_hidden or key in self._put_off
+            if self.trials[key].status == "no_gain" and self.trials[key].rounds and is_open and not has_rival:
                 return key
         return None
 
-    def _try(self, key: str) -> Trial:
+    def _try(self, key: str, *, is_hurried: bool) -> Trial:
         variant = self._program.variant
         self._program.activity = f"Trying {self._offers[key].title}"
         try:
-            return self._judge(key)
+            return self._judge(key, is_hurried=is_hurried)
         except RunEnded as ended:
             problem = f"The program failed with {ended.failure}." if ended.failure else "The program ended too soon."
         except CommandFailed as error:
@@ -139,12 +144,20 @@ class ChangeSearch:
                 self._program.use_variant(variant)
         return self._trial(self._offers[key], "failed", detail=problem)
 
-    def _judge(self, key: str) -> Trial:
-        offer = self._offers[key]
+    def _reason_to_skip(self, offer: ChangeOffer) -> str | None:
         if self._saves_too_little(offer):
-            return self._trial(offer, "not_tried", detail=_TOO_LITTLE)
+            return _TOO_LITTLE
         if better := next((kept for kept in self.kept if kept.key == offer.superseded_by), None):
-            return self._trial(offer, "not_tried", detail=f"It cannot be tried beside {better.title}.")
+            return f"It cannot be tried beside {better.title}."
+        part = self.trials.get(offer.includes or "")
+        if part and part.status == "failed":
+            return f"It includes {part.title}, which failed."
+        return None
+
+    def _judge(self, key: str, *, is_hurried: bool) -> Trial:
+        offer = self._offers[key]
+        if reason := self._reason_to_skip(offer):
+            return self._trial(offer, "not_tried", detail=reason)
         if offer.needs_search:
             replies = self._ask("search", [*self.kept, offer], key=key)
             offer = self._offers[key] = msgspec.convert(replies[0]["offer"], ChangeOffer)
@@ -153,7 +166,7 @@ class ChangeSearch:
         rival = next((kept for kept in self.kept if offer.rivals and kept.rivals == offer.rivals), None)
         new = [*(kept for kept in self.kept if kept is not rival), offer]
         if offer.cost != RESTART:
-            timing = self._timer.alternate(self.kept, new)
+            timing = self._timer.alternate(self.kept, new, is_hurried=is_hurried)
         elif (variant := self._start_variant(new)) != self._program.variant:
             timing = self._timer.across_restart(self.kept, variant)
         else:
@@ -161,7 +174,11 @@ class ChangeSearch:
 
         trial = self._timed_trial(offer, timing)
         if timing.outcome != "faster":
+            if is_hurried and offer.cost == CHEAP and timing.speedup >= 1 + LEAST_GAINS[CHEAP]:
+                self._put_off.add(key)
             detail = f"That is against {rival.title}, whose place it would take." if rival else ""
+            if timing.interval and timing.interval[1] >= 1 + LARGE_GAIN:
+                detail = f"{_TOO_NOISY} {detail}".rstrip()
             return dataclasses.replace(trial, status=timing.outcome, detail=detail)
         if problem := self._memory_problem(timing):
             return dataclasses.replace(trial, status="failed", detail=problem)

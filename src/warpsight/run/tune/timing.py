@@ -24,11 +24,15 @@ _TWO_STEPS_UP_TO_S = 0.25
 """A stretch has at least two steps, unless one takes longer than this."""
 _UNEVEN_ABOVE, _UNEVEN_STEPS, _LONGEST_STRETCH_S = 1.1, 10, 1.5
 """Where the mean step is this many times the median, a stretch has this many steps, as far as they fit this time."""
+_LONGEST_PERIOD_S = 2.5
+"""A stretch spans whole periods of the step's stalls, if one fits this time."""
 _STRETCHES_IN_SHORT_RUN = 16
 _HOPELESS_ROUNDS = 4
 """A change that has gained in none of this many rounds is given up. One that gains does so by chance under 1 in 16."""
 _PATIENCE_S, _PATIENCE_IF_PROMISING_S = 4.0, 20.0
 """How long the rounds go on once there is an interval that does not decide."""
+LARGE_GAIN = 0.15
+"""While other changes wait for their trials, only a change that seems to gain this much counts as promising."""
 _WARM_UP_STRETCHES, _MOST_WARM_UP_STRETCHES = 2, 6
 _HANG_STRETCHES, _HANG_SHARE, _COMPILING_SHARE = 30, 1 / 8, 0.6
 """A stretch has hung after this many times its expected length and this share of the budget, or this if it compiles."""
@@ -66,10 +70,11 @@ class TrialTimer:
         """About how long a step takes with the changes that are kept so far."""
         self._program = program
         self._is_uneven = base.step_ns > _UNEVEN_ABOVE * base.median_ns
+        self._stall_period = base.stall_period
         self._can_settle = base.has_settled
         self._coin = random.Random()
 
-    def alternate(self, old: Sequence[ChangeOffer], new: Sequence[ChangeOffer]) -> TrialTiming:
+    def alternate(self, old: Sequence[ChangeOffer], new: Sequence[ChangeOffer], *, is_hurried: bool) -> TrialTiming:
         """Time the two sets of changes in rounds. A coin picks which goes first, as `verify`'s interval requires."""
         steps, sides = self._stretch_steps(new), (old, new)
         samples: tuple[list[StretchTime], list[StretchTime]] = ([], [])
@@ -88,7 +93,9 @@ class TrialTimer:
             timing, is_decided = _judge(*samples, LEAST_GAINS[new[-1].cost])
             if timing.interval and first_interval is None:
                 first_interval = time.monotonic()
-            is_promising = timing.speedup >= 1 + LEAST_GAINS[new[-1].cost]
+            # What has been compiled is worth the rounds, which cost little beside that.
+            may_wait = is_hurried and new[-1].cost == CHEAP
+            is_promising = timing.speedup >= 1 + (LARGE_GAIN if may_wait else LEAST_GAINS[new[-1].cost])
             patience_s = _PATIENCE_IF_PROMISING_S if is_promising else _PATIENCE_S
             if is_decided or (first_interval and time.monotonic() - first_interval > patience_s):
                 return timing
@@ -163,9 +170,14 @@ class TrialTimer:
         steps = max(math.ceil(_STRETCH_S / step_s), 2 if step_s < _TWO_STEPS_UP_TO_S else 1)
         if self._is_uneven:
             steps = max(steps, min(_UNEVEN_STEPS, int(_LONGEST_STRETCH_S / step_s)))
+        longest_period = _LONGEST_PERIOD_S / step_s
         if self._program.known_steps:
-            steps = max(1, min(steps, self._program.known_steps // _STRETCHES_IN_SHORT_RUN))
+            most_steps = max(1, self._program.known_steps // _STRETCHES_IN_SHORT_RUN)
+            steps, longest_period = min(steps, most_steps), min(longest_period, most_steps)
         cycle = max((offer.cycle for offer in active), default=1)
+        if self._stall_period <= longest_period:
+            both = math.lcm(cycle, self._stall_period)
+            cycle = both if both <= longest_period else max(cycle, self._stall_period)
         return math.ceil(steps / cycle) * cycle
 
 

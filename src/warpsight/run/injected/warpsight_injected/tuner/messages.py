@@ -89,6 +89,8 @@ class ChangeOffer(NamedTuple):
     """Of the changes that share this name, only one can be on."""
     superseded_by: str | None = None
     """The key of a rival. Once that is kept, this one is not tried."""
+    includes: str | None = None
+    """The key of a rival that is a part of this change. If that has failed, this one is not tried."""
     cycle: int = 1
     """Its steps repeat with this period, so a stretch of steps is a multiple of it."""
     environment: dict[str, str] | None = None

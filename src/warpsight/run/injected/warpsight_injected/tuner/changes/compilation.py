@@ -163,6 +163,7 @@ def _offer(models: Sequence[ObservedModel], name: str, title: str, instruction: 
         instruction=instruction,
         cost=COSTLY,
         rivals=f"compile:{models[0].key}",
+        includes=f"compile:{models[0].key}" if name == "cuda_graphs" else None,
         remark=_GRAPH_REMARK if name == "cuda_graphs" else None,
         obstacle=obstacle,
     )
