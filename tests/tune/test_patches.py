@@ -128,13 +128,6 @@ def test_a_statement_is_wrapped_and_torch_is_imported_if_need_be(edited):
     assert edited("run(lambda: m(x))  # here\n", action="wrap_statement", callee="m", code="torch.no()") is None
 
 
-def test_an_import_joins_the_others_unless_it_is_there_in_time(edited):
-    before = "import os\n\nwhile True:\n    m()  # here\nimport ctypes\n"
-    after = "import os\nimport ctypes\n\nctypes.go()\nwhile True:\n    m()\nimport ctypes\n"
-    assert edited(before, action="add_line", code="ctypes.go()") == after
-    assert edited("import ctypes\nm()  # here\n", action="add_line", code="ctypes.go()").count("import") == 1
-
-
 def test_an_upload_is_pinned_and_a_checkpoint_is_called_through(edited):
     assert edited("x = b[0].to(d)  # here\n", action="pin_receiver", callee=r"\.to") == "x = b[0].pin_memory().to(d)\n"
     source = "y = checkpoint(lambda v: v, x, debug=True)  # here\n"

@@ -15,8 +15,6 @@ from warpsight.run.tune.source_edits import ParsedSource, PlacedEdit, argument_i
 
 _TIGHT_EQUALS = cst.AssignEqual(cst.SimpleWhitespace(""), cst.SimpleWhitespace(""))
 _COMMA = cst.Comma(whitespace_after=cst.SimpleWhitespace(" "))
-_USED_MODULES = ("ctypes", "torch")
-"""The modules that an edit's code may name. Each is imported where the file has not done so."""
 
 
 def rewrite(file: ParsedSource, edits: Sequence[PlacedEdit]) -> bytes:
@@ -37,10 +35,9 @@ class _Rewriter(cst.CSTTransformer):
             is_repeated = any(other._replace(site=edit.site) == edit for other in self._edits[placed.node])
             if not is_repeated:  # as for two calls of a model in one statement
                 self._edits[placed.node].append(edit)
-        for module in _USED_MODULES:
-            uses = [placed.line for placed in edits if re.search(rf"\b{module}\.", placed.edit.code)]
-            if uses and not _imports(file, module, min(uses)):
-                self._edits[_place_for_import(file, min(uses))].append(SourceEdit("add_import", name=module))
+        first_use = min((placed.line for placed in edits if re.search(r"\btorch\.", placed.edit.code)), default=None)
+        if first_use and not _imports_torch(file):
+            self._edits[_place_for_import(file, first_use)].insert(0, SourceEdit("add_import"))
 
     def on_leave(self, original_node: Any, updated_node: Any) -> Any:
         if isinstance(original_node, (cst.Module, cst.IndentedBlock)):
@@ -72,7 +69,7 @@ def _edit_statement(statement: Any, edits: Sequence[SourceEdit]) -> list[Any]:
     replacement = [statement]
     for edit in edits:
         if edit.action == "add_import":
-            imports.append(cst.parse_statement(f"import {edit.name}"))
+            imports.append(cst.parse_statement("import torch"))
         elif edit.action in ("add_line", "add_line_before_function"):
             added += cst.parse_module(edit.code).body
         elif edit.action == "remove_call":
@@ -114,14 +111,15 @@ def _under(lines: Sequence[cst.EmptyLine], statements: list[Any]) -> list[Any]:
     return [statements[0].with_changes(leading_lines=[*lines, *statements[0].leading_lines]), *statements[1:]]
 
 
-def _imports(file: ParsedSource, module: str, first_use: int) -> bool:
-    """Whether the module's name is bound outside of any function, above line `first_use`."""
-    for node, position in file.positions.items():
-        if not isinstance(node, cst.Import) or position.start.line >= first_use:
-            continue
-        names = [alias.evaluated_alias or alias.evaluated_name.partition(".")[0] for alias in node.names]
-        if module in names and not any(isinstance(outer, cst.FunctionDef) for outer in file.ancestors(node)):
-            return True
+def _imports_torch(file: ParsedSource) -> bool:
+    """Whether the name `torch` is bound outside of any function."""
+    for node in file.positions:
+        if isinstance(node, cst.Import) and not any(
+            isinstance(outer, cst.FunctionDef) for outer in file.ancestors(node)
+        ):
+            for alias in node.names:
+                if (alias.evaluated_alias or alias.evaluated_name.partition(".")[0]) == "torch":
+                    return True
     return False
 
 

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from ..messages import RESTART, ChangeOffer
 from .change import Change, ChangeFinder
 
-_LINES = """\
+_LINES = """import ctypes
 ctypes.CDLL(None).mallopt(-4, 0)  # M_MMAP_MAX: take large blocks from the heap too
 ctypes.CDLL(None).mallopt(-1, 1 << 30)  # M_TRIM_THRESHOLD: keep up to 1 GiB that is free at its end"""
 _VARIABLES = "MALLOC_MMAP_MAX_=0 MALLOC_TRIM_THRESHOLD_=1073741824"
