@@ -1,10 +1,16 @@
 """The changes of a DataLoader: they are kept only where the program would still get the same batches."""
 
+import itertools
 import textwrap
+import weakref
+from contextlib import ExitStack
+from types import SimpleNamespace
 
 import pytest
 
 from warpsight.run.injected.warpsight_injected.tuner.batches import state_summary
+from warpsight.run.injected.warpsight_injected.tuner.changes.loader_twins import LoaderTwin, StreamTwin
+from warpsight.run.injected.warpsight_injected.tuner.messages import ChangeOffer
 from warpsight.run.tune.timing import switches
 
 LOADER = """
@@ -47,6 +53,61 @@ def test_epochs_end_when_they_would_while_a_twin_takes_turns_with_a_loaders_work
     for active, steps in ((change, 3), ([], 12), (change, 25), ([], 12)):
         (reply,) = program.program.ask("time", 60, active=active, lead_in=1, steps=steps)
         assert reply["step_ns"] > 30e6  # one worker needs 40 ms for a batch, and none may be loaded in a pause
+
+
+class Endless:
+    """A sampler whose length is only nominal."""
+
+    def __iter__(self):
+        return itertools.cycle(range(10))
+
+    def __len__(self):
+        return 10
+
+
+@pytest.fixture
+def twin_for():
+    """Gives the change to a deeper queue for a loader's iterator, in this process."""
+    torch = pytest.importorskip("torch")
+
+    def make(iterator, change_class=LoaderTwin):
+        constructions = SimpleNamespace(own_iterators=weakref.WeakSet(), is_paused=False)
+        step = SimpleNamespace(torch=torch, hooks=SimpleNamespace(constructions=constructions))
+        offer = ChangeOffer("key", "loader_prefetch", "title", (), "")
+        return change_class(step, offer, iterator, {"num_workers": 1}, {"prefetch_factor": 8}, None)
+
+    return make
+
+
+def loader_of(dataset, **arguments):
+    return pytest.importorskip("torch").utils.data.DataLoader(dataset, num_workers=1, **arguments)
+
+
+def test_a_twin_does_not_end_an_endless_sampler(twin_for):
+    batches = iter(loader_of(range(10), sampler=Endless()))
+    with ExitStack() as undo:
+        twin_for(batches).switch_on(undo, None)
+        assert len(list(itertools.islice(batches, 35))) == 35
+
+
+def test_an_epoch_that_was_left_early_does_not_shorten_the_next(twin_for):
+    loader = loader_of(range(10), persistent_workers=True)
+    with ExitStack() as undo:
+        twin_for(iter(loader)).switch_on(undo, None)
+        assert len(list(itertools.islice(loader, 5))) == 5
+        batches = iter(loader)
+    assert len(list(batches)) == 10
+
+
+def test_a_stream_with_persistent_workers_is_read_in_each_epoch(twin_for):
+    class Stream(pytest.importorskip("torch").utils.data.IterableDataset):
+        def __iter__(self):
+            return iter(range(10))
+
+    loader = loader_of(Stream(), persistent_workers=True)
+    with ExitStack() as undo:
+        twin_for(iter(loader), StreamTwin).switch_on(undo, None)
+        assert [sum(1 for _ in loader) for _ in range(3)] == [10, 10, 10]
 
 
 def test_workers_that_would_repeat_each_others_random_numbers_differ(paused):

@@ -7,7 +7,6 @@ over the same data set and sampler.
 from __future__ import annotations
 
 import importlib
-import math
 import random
 import sys
 import weakref
@@ -15,7 +14,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from functools import partial
 from itertools import chain, islice, repeat
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..batches import DatasetChanges, SamplerChanges, intercept_batches
 from ..messages import ChangeOffer
@@ -29,8 +28,17 @@ from .change import Change
 _WATCHED_STEPS = 3
 """For this many steps before a check, the data set and the sampler are watched for changes by the program."""
 _CHECKED_BATCHES_OF_STREAM = 4
-_MOST_DROPPED_BATCHES = 64
-"""More than a stretch takes. After more, the epoch is long, and its end matters little."""
+
+
+class _ReplacedBatches(NamedTuple):
+    """How many of the batches that an iterator's workers hold ready a twin has stood in for."""
+
+    sampler_iterator: Any
+    batches: int
+
+    def count_in_epoch_of(self, iterator: Any) -> int:
+        """0 once the iterator has begun another epoch, as one with persistent workers does."""
+        return self.batches if self.sampler_iterator is iterator._sampler_iter else 0
 
 
 class LoaderTwin(Change):
@@ -58,8 +66,7 @@ class LoaderTwin(Change):
         self._draws_further_ahead = "num_workers" in settings or "prefetch_factor" in settings
         self._twins: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
         """A twin for each of the program's iterators, so that each epoch starts its workers, as it would."""
-        self._given: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
-        """For each of the program's iterators that has workers, how many batches its twin has given in its place."""
+        self._replaced: weakref.WeakKeyDictionary[Any, _ReplacedBatches] = weakref.WeakKeyDictionary()
         self._checked_indices: list[Any] = []
 
     def switch_on(self, undo: ExitStack, choice: dict[str, int] | None) -> None:
@@ -67,31 +74,37 @@ class LoaderTwin(Change):
         for twin in list(self._twins.values()):  # what its workers loaded while it was off must not count
             for _ in range(twin._num_workers * (twin._prefetch_factor or 0)):
                 next(twin, None)
-        undo.callback(self._catch_up)
+        undo.callback(self._drop_replaced_batches)
         intercept_batches(undo, self._next_batch)
 
-    def _catch_up(self) -> None:
-        """Drop as many batches of each iterator as its twin gave, so that it has no head start and its epoch ends."""
-        for iterator, given in list(self._given.items()):
+    def _drop_replaced_batches(self) -> None:
+        """Drop the queued batches that a twin has stood in for, which would give their iterator a head start."""
+        for iterator, replaced in list(self._replaced.items()):
             with suppress(StopIteration):
-                for _ in range(min(given, _MOST_DROPPED_BATCHES)):
+                for _ in range(replaced.count_in_epoch_of(iterator)):
                     iterator._next_data()
-        self._given.clear()
+        self._replaced.clear()
 
     def _next_batch(self, iterator: Any, next_batch: Callable[[Any], Any]) -> Any:
         if not self._is_the_programs(iterator):
             return next_batch(iterator)
-        # The epoch ends when it would, as the next one has to start its workers.
-        if not iterator._num_workers:
-            iterator._next_index()
-        elif iterator._num_yielded >= _epoch_length(iterator):
-            self._given.pop(iterator, None)
-            raise StopIteration
-        else:
-            self._given[iterator] = self._given.get(iterator, 0) + 1
+        self._pass_over_batch(iterator)
         if iterator not in self._twins:
             self._twins[iterator] = self._make_twin(iterator)
-        return next(self._twins[iterator])
+        try:
+            return next(self._twins[iterator])
+        except StopIteration:  # a stream has ended, and an iterator whose workers persist will read it again
+            del self._twins[iterator]
+            raise
+
+    def _pass_over_batch(self, iterator: Any) -> None:
+        """Use up one of the iterator's batches, the queued ones first, so that its epoch ends when it would."""
+        queued = iterator._send_idx - iterator._rcvd_idx if iterator._num_workers else 0
+        replaced = self._replaced[iterator].count_in_epoch_of(iterator) if iterator in self._replaced else 0
+        if replaced < queued:
+            self._replaced[iterator] = _ReplacedBatches(iterator._sampler_iter, replaced + 1)
+        else:
+            iterator._next_index()
 
     def _is_the_programs(self, iterator: Any) -> bool:
         constructions = self._step.hooks.constructions
@@ -177,14 +190,6 @@ class SeededDataset:
     def __getitem__(self, index: Any) -> Any:
         _seed_generators(random.Random(repr(index)).getrandbits(32))
         return self._dataset[index]
-
-
-def _epoch_length(iterator: Any) -> float:
-    """The number of batches in an epoch. It is infinite where the sampler does not tell."""
-    try:
-        return len(iterator._index_sampler)
-    except TypeError:
-        return math.inf
 
 
 def _sampling(indices: Any, *, is_batched: bool) -> dict[str, Any]:
