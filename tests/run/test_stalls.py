@@ -1,9 +1,11 @@
 """Finding the period of steps that stall, so that their mean is taken over whole periods."""
 
 import random
+from types import SimpleNamespace
 
 import pytest
 
+from warpsight.run.injected.warpsight_injected.agent import clock
 from warpsight.run.injected.warpsight_injected.agent.stalls import has_stalls, stall_period, whole_periods
 from warpsight.run.injected.warpsight_injected.agent.steps import ClockedStretch
 
@@ -37,6 +39,19 @@ def test_the_mean_is_taken_over_whole_periods(pattern):
 def test_a_slow_first_step_does_not_hide_the_period():
     times_s = ([0.5] + [0.03] * 15) * 4
     assert stall_period(stretches_of([9.0, *times_s[1:]])) == 16
+
+
+def test_the_warm_up_stays_out_of_a_short_programs_periods(monkeypatch):
+    now_s = 0.0
+    monkeypatch.setattr(clock, "time", SimpleNamespace(perf_counter=lambda: now_s))
+    monkeypatch.setattr(clock, "devices_in_use", lambda _: [])
+    steps = clock.StepClock(None, SimpleNamespace(loaders={}))
+    for number in range(1, 47):
+        now_s += 0.03 + 0.5 * (number % 20 == 7) + 5 * (number == 7)
+        steps.end_step()
+        if number in (16, 32, 46):
+            steps.end_stretch()
+    assert steps.result("optimizer")["step"]["mean_ns"] == pytest.approx(55e6)
 
 
 def test_one_stall_has_no_period_and_noise_is_no_stall():

@@ -108,9 +108,10 @@ class StepClock:
         return {"step": step, "compilations": sum(stretch.compilations for stretch in counted)}
 
     def _counted(self) -> list[ClockedStretch]:
-        """The last two stretches, unless the earlier of them is the first and may hold the warm-up."""
+        """The last two stretches, unless they disagree and the earlier may reach back into the warm-up."""
         last_two = self._last_two()
-        return last_two if self.has_settled() or len(self._stretches) > 2 else last_two[-1:]
+        is_past_warm_up = len(self._stretches) > 2 and self._period == 1
+        return last_two if self.has_settled() or is_past_warm_up else last_two[-1:]
 
     def _last_two(self) -> list[ClockedStretch]:
         if self._period > 1:
