@@ -7,14 +7,16 @@ ncu takes one filter: a pattern of names, and which launches of each name. It st
 from __future__ import annotations
 
 from array import array
+from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 
 from warpsight.model.communication import may_communicate
-from warpsight.model.trace import HostKind, Ints, Mask, TraceData, WorkKind
+from warpsight.model.trace import HostKind, Mask, TraceData, WorkKind
 from warpsight.program.steps import find_steps
 from warpsight.readers.text.kernel_names import function_name
 from warpsight.run.auto.launch_log import LaunchLog
@@ -141,30 +143,33 @@ def _best_start(launches: Sequence[StepLaunch], step_length: int, chosen: Collec
     """The position in the step from which the next launch of each chosen kernel has, all told, the costliest shape."""
     if len(launches) <= step_length:  # with one step, what lies before the start would not come again
         return 0
-    durations_ns = defaultdict[tuple[KernelVariant, tuple[int, ...]], list[int]](list)
-    for launch in launches:
-        if launch.kernel in chosen:
-            durations_ns[launch.kernel, launch.shape].append(launch.ns)
-    shape_durations_ns = {shape: np.array(values) for shape, values in durations_ns.items()}
+    represented_ns = _represented_time([launch for launch in launches if launch.kernel in chosen])
     # Walking backwards, `next_worth` holds for each name the time that its next launch stands for.
     next_worth = Counter[str]()
     worth = best_worth = best_position = 0
     for position in reversed(range(min(len(launches), 2 * step_length))):
         launch = launches[position]
-        own_worth = _time_like(launch, shape_durations_ns.get((launch.kernel, launch.shape)))
-        worth += own_worth - next_worth[launch.kernel.name]
-        next_worth[launch.kernel.name] = own_worth
+        worth += represented_ns[launch] - next_worth[launch.kernel.name]
+        next_worth[launch.kernel.name] = represented_ns[launch]
         if position < step_length and worth >= best_worth:
             best_worth, best_position = worth, position
     return best_position
 
 
-def _time_like(launch: StepLaunch, same_shape_ns: Ints | None) -> int:
-    """The time in those launches of its grid that last about as long. cuBLAS uses one grid for problems of any size."""
-    if same_shape_ns is None:
-        return 0
-    is_like = (same_shape_ns * _LIKE_DURATION >= launch.ns) & (same_shape_ns <= launch.ns * _LIKE_DURATION)
-    return int(same_shape_ns[is_like].sum())
+def _represented_time(launches: Sequence[StepLaunch]) -> Counter[StepLaunch]:
+    """For each launch, the ns in those of its grid that last about as long. cuBLAS uses one grid for any size."""
+    by_shape = defaultdict[tuple[KernelVariant, tuple[int, ...]], list[StepLaunch]](list)
+    for launch in sorted(launches, key=lambda launch: launch.ns):
+        by_shape[launch.kernel, launch.shape].append(launch)
+    represented_ns = Counter[StepLaunch]()
+    for same_shape in by_shape.values():
+        durations_ns = [launch.ns for launch in same_shape]
+        sums_ns = list(accumulate(durations_ns, initial=0))
+        for launch in same_shape:
+            first = bisect_left(durations_ns, launch.ns / _LIKE_DURATION)
+            end = bisect_right(durations_ns, launch.ns * _LIKE_DURATION)
+            represented_ns[launch] = sums_ns[end] - sums_ns[first]
+    return represented_ns
 
 
 def _ordinals_to_profile(
