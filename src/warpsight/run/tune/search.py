@@ -78,7 +78,7 @@ class ChangeSearch:
         self._try_all(inexact, deadline)
         # The first patch must not depend on the second, so the time that is left over is of use only without one.
         if not any(offer.changes_numerics for offer in self.kept):
-            self._try_all([key for key in exact if self.is_pending(self.trials[key])], deadline)
+            self._try_all([key for key in exact if self.is_pending(self.trials[key]) or key in self._put_off], deadline)
 
     @staticmethod
     def is_pending(trial: Trial) -> bool:
@@ -103,8 +103,9 @@ class ChangeSearch:
         try:
             while (key := self._next_key(keys, waiting)) and time.monotonic() < deadline:
                 self._step_when_tried_ns[key] = self._timer.step_ns
-                self._put_off.discard(key)
                 self.trials[key] = self._try(key, is_hurried=bool(waiting))
+                if not waiting or self.trials[key].status != "no_gain":
+                    self._put_off.discard(key)
                 self._on_trial(self.trials[key])
                 if time.monotonic() > cheap_first_until:
                     waiting.sort(key=lambda other: -self._promised_saving(self._offers[other]))

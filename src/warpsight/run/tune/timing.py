@@ -177,7 +177,7 @@ class TrialTimer:
         cycle = max((offer.cycle for offer in active), default=1)
         if self._stall_period <= longest_period:
             both = math.lcm(cycle, self._stall_period)
-            cycle = both if both <= longest_period else max(cycle, self._stall_period)
+            cycle = both if both <= longest_period else math.ceil(cycle / self._stall_period) * self._stall_period
         return math.ceil(steps / cycle) * cycle
 
 
