@@ -6,7 +6,12 @@ from types import SimpleNamespace
 import pytest
 
 from warpsight.run.injected.warpsight_injected.agent import clock
-from warpsight.run.injected.warpsight_injected.agent.stalls import has_stalls, stall_period, whole_periods
+from warpsight.run.injected.warpsight_injected.agent.stalls import (
+    has_few_stalls,
+    has_stalls,
+    stall_period,
+    whole_periods,
+)
 from warpsight.run.injected.warpsight_injected.agent.steps import ClockedStretch
 
 
@@ -56,7 +61,8 @@ def test_the_warm_up_stays_out_of_a_short_programs_periods(monkeypatch):
 
 def test_one_stall_has_no_period_and_noise_is_no_stall():
     lone = stretches_of([0.03] * 30 + [0.5] + [0.03] * 30)
-    assert has_stalls(lone) and stall_period(lone) == 1
+    assert has_few_stalls(lone) and stall_period(lone) == 1
+    assert not has_few_stalls(stretches_of(random.Random(0).choices([0.01, 0.01, 0.1], k=69)))
     assert not any(has_stalls(stretches_of(noisy([0.03], 69, seed))) for seed in range(50))
 
 

@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 
 from .cuda import devices_in_use
 from .hooks import LoaderRecord, TorchHooks
-from .stalls import has_stalls, host_times_s, stall_period, whole_periods
+from .stalls import has_few_stalls, host_times_s, stall_period, whole_periods
 from .steps import ClockedStretch, have_settled, median
 
 _LOST_AFTER_S = 10.0
 """When other events go on for this long without the step's own, the program has moved to another phase.
 A judgement."""
-_RECENT_STRETCHES = 8
+_RECENT_STRETCHES = 12
 """Stalls are sought in this many of the latest stretches, so that a long warm-up drops out. A judgement."""
 
 
@@ -77,7 +77,7 @@ class StepClock:
 
     def awaits_period(self) -> bool:
         """Whether steps have stalled, but not yet often enough to tell at what interval."""
-        return self._period == 1 and has_stalls(self._stretches[-_RECENT_STRETCHES:])
+        return self._period == 1 and has_few_stalls(self._stretches[-_RECENT_STRETCHES:])
 
     def loader_waits_s(self) -> dict[LoaderRecord, float]:
         """Each DataLoader's mean wait in a step of the stretches that count."""

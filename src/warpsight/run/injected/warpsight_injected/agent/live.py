@@ -58,8 +58,6 @@ _SAMPLE_EVERY_S, _CHECK_EVERY_S = 0.005, 0.1
 """How often the background thread looks at the program while its step is sought, and afterwards."""
 _SIGN_OF_LIFE_S = 1.0
 """How often a tuned program renews its status, so that a long evaluation is not taken for a hang."""
-_PERIOD_STEADY_TIMES = 3
-"""Steps that stall are clocked for up to this many steady times, to see whether the stalls have a period."""
 _SPARE_STEPS = 2
 """Steps that are left over at the end of a short program, beside the one in which the profiler warms up."""
 
@@ -203,8 +201,7 @@ class LiveAgent:
             if len(clock.open_steps_s) < FEWEST_STEPS or sum(clock.open_steps_s) < self._orders.steady_s / 2:
                 return
             clock.end_stretch()
-            awaits_period = clock.awaits_period() and clock.elapsed_s() < _PERIOD_STEADY_TIMES * self._orders.steady_s
-            if (awaits_period or not clock.has_settled()) and clock.elapsed_s() < self._orders.patience_s:
+            if (clock.awaits_period() or not clock.has_settled()) and clock.elapsed_s() < self._orders.patience_s:
                 return
         else:
             # A short program is clocked in thirds of what it has to spare, of which the first is its warm-up.

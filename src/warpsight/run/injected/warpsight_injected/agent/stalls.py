@@ -16,7 +16,9 @@ _STALL_FACTOR = 2
 _LEAST_STALL_SHARE = 0.1
 """Stalls matter where they take this share of the time."""
 _LEAST_CORRELATION = 0.75
-_COMPARED_STALLS = 8
+"""A period holds if the steps' times correlate this well with those that come one period later."""
+_ENOUGH_STALLS = 8
+"""This many stalls show their period, if they have one."""
 _LEAST_HOST_SHARE = 0.9
 """The host's times show the steps only where they make up this share of a stretch. The rest is a wait for the GPU."""
 
@@ -36,6 +38,13 @@ def has_stalls(stretches: Sequence[ClockedStretch]) -> bool:
     return stalled_s >= _LEAST_STALL_SHARE * sum(times_s)
 
 
+def has_few_stalls(stretches: Sequence[ClockedStretch]) -> bool:
+    """Whether there are stalls that matter, but too few to rule out that they have a period."""
+    times_s = host_times_s(stretches)
+    least_stall_s = _STALL_FACTOR * median(times_s)
+    return has_stalls(stretches) and sum(time_s > least_stall_s for time_s in times_s) < _ENOUGH_STALLS
+
+
 def stall_period(stretches: Sequence[ClockedStretch]) -> int:
     """After how many steps the stalls repeat, or 1 if they have not been seen to do so twice."""
     if not has_stalls(stretches) or any(stretch.compilations for stretch in stretches):
@@ -44,7 +53,7 @@ def stall_period(stretches: Sequence[ClockedStretch]) -> int:
     ceiling_s = sorted(times_s)[-2]  # the longest step may hold the warm-up too
     times_s = [min(time_s, ceiling_s) for time_s in times_s]
     least_stall_s = max(_STALL_FACTOR * median(times_s), ceiling_s / 2)
-    stalls = [number for number, time_s in enumerate(times_s) if time_s > least_stall_s][-_COMPARED_STALLS:]
+    stalls = [number for number, time_s in enumerate(times_s) if time_s > least_stall_s][-_ENOUGH_STALLS:]
     distances = sorted({later - earlier for earlier, later in combinations(stalls, 2)})
     for distance in distances:
         if 1 < distance <= len(times_s) // 2 and _repeats_after(times_s, distance):
