@@ -1,6 +1,7 @@
 """The changes of a DataLoader: they are kept only where the program would still get the same batches."""
 
 import itertools
+import multiprocessing
 import textwrap
 import weakref
 from contextlib import ExitStack
@@ -97,6 +98,26 @@ def test_an_epoch_that_was_left_early_does_not_shorten_the_next(twin_for):
         assert len(list(itertools.islice(loader, 5))) == 5
         batches = iter(loader)
     assert len(list(batches)) == 10
+
+
+def test_an_epoch_starts_only_the_twins_workers_until_the_change_is_switched_off(twin_for):
+    started = multiprocessing.Value("i", 0)
+
+    def count_start(worker):
+        with started.get_lock():
+            started.value += 1
+
+    loader = loader_of(range(10), worker_init_fn=count_start)
+    first_epoch = iter(loader)
+    assert len(list(first_epoch)) == 10 and started.value == 1
+    with ExitStack() as undo:
+        twin_for(first_epoch).switch_on(undo, None)
+        assert len(list(loader)) == 10
+        batches = iter(loader)
+        samples = [int(batch) for batch in itertools.islice(batches, 4)]
+        assert started.value == 1
+    samples += map(int, batches)
+    assert samples == list(range(10)) and started.value == 2
 
 
 def test_a_stream_with_persistent_workers_is_read_in_each_epoch(twin_for):

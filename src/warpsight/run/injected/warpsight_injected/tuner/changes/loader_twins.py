@@ -23,6 +23,7 @@ from ..recording import OutputRecording
 from ..replacing import replace
 from ..state import RandomState
 from .change import Change
+from .deferred_workers import defer_workers
 
 # The numbers below are judgements.
 _WATCHED_STEPS = 3
@@ -75,6 +76,7 @@ class LoaderTwin(Change):
             for _ in range(twin._num_workers * (twin._prefetch_factor or 0)):
                 next(twin, None)
         undo.callback(self._drop_replaced_batches)
+        defer_workers(undo, self._has_twin)
         intercept_batches(undo, self._next_batch)
 
     def _drop_replaced_batches(self) -> None:
@@ -107,10 +109,13 @@ class LoaderTwin(Change):
             iterator._next_index()
 
     def _is_the_programs(self, iterator: Any) -> bool:
-        constructions = self._step.hooks.constructions
-        if iterator in constructions.own_iterators:
-            return False
-        return iterator._dataset is self._dataset or constructions.are_loaded_alike(iterator._dataset, self._dataset)
+        return iterator not in self._step.hooks.constructions.own_iterators and self._covers(iterator._dataset)
+
+    def _has_twin(self, loader: Any) -> bool:
+        return not self._step.hooks.constructions.is_paused and self._covers(loader.dataset)
+
+    def _covers(self, dataset: Any) -> bool:
+        return dataset is self._dataset or self._step.hooks.constructions.are_loaded_alike(dataset, self._dataset)
 
     def _make_twin(self, iterator: Any) -> Any:
         # The samples that the program has just read would still be in the system's cache.
@@ -123,7 +128,7 @@ class LoaderTwin(Change):
         with ExitStack() as undo:
             replace(undo, self._step.hooks.constructions, "is_paused", True)
             loader = self._step.torch.utils.data.DataLoader(dataset, **{**self._arguments, **further_arguments})
-        iterator = loader._get_iterator()
+            iterator = loader._get_iterator()
         self._step.hooks.constructions.own_iterators.add(iterator)
         return iterator
 
