@@ -107,15 +107,19 @@ def test_steps_that_stall_at_each_short_epoch_are_clocked_over_whole_epochs(trac
     assert_step_takes(trace, (29 * 0.02 + 1.2) / 30)
 
 
-@pytest.mark.parametrize("slow_iteration", [None, 0, 1], ids=["no warm-up", "slow first step", "slow second step"])
-def test_a_rollout_and_its_updates_are_one_step(traced, slow_iteration):
+@pytest.mark.parametrize(
+    ("slow_iteration", "warm_up_s"),
+    [(None, 0), (0, 2), (1, 2), (1, 11)],
+    ids=["no warm-up", "slow first step", "slow second step", "a pause that outlasts the agent's patience"],
+)
+def test_a_rollout_and_its_updates_are_one_step(traced, slow_iteration, warm_up_s):
     loop = f"""
         class Policy(torch.nn.Module):
             def forward(self, x): time.sleep(0.01); return x
         policy = Policy()
         for iteration in itertools.count():
             for number in range(8): policy(torch.ones(1 + number % 2))
-            if iteration == {slow_iteration}: time.sleep(2)
+            if iteration == {slow_iteration}: time.sleep({warm_up_s})
             for _ in range(2): time.sleep(0.01); update()
     """
     (trace,) = traced(MODEL + textwrap.dedent(loop), steady_s=3)

@@ -41,7 +41,7 @@ def test_a_program_that_keeps_its_outputs_gets_no_cuda_graph(paused):
 
 def test_blocking_launches_are_tried_in_a_new_run(tuned):
     blocking = TRAINING.replace("import torch\n", 'os.environ["CUDA_LAUNCH_BLOCKING"] = "1"\n    import torch\n')
-    result = tuned(blocking, budget=120)
+    result = tuned(blocking)
     trials = {trial.change: trial for trial in result.trials}
     assert trials["launch_blocking_off"].status == "kept" and trials["launch_blocking_off"].peak_bytes
     assert trials["cudnn_benchmark_on"].status in ("kept", "no_gain", "slower")

@@ -44,6 +44,7 @@ from .steps import (
     EventSource,
     ProgramEvent,
     StepRule,
+    WatchedTime,
     find_rule,
     median,
     repeating_s,
@@ -76,9 +77,10 @@ class LiveAgent:
         self._thread: int | None = None
         self._events: deque[ProgramEvent] = deque(maxlen=_KEPT_EVENTS)
         self._event_counts: Counter[EventSource] = Counter()
-        self._watching_since_s = self._next_search_s = 0.0
-        self._repeating_since_s = 0.0
-        """When a rule was first found, and so start-up was over."""
+        self._watched = WatchedTime()
+        self._next_search_s = 0.0
+        self._repeating_since_s: float | None = None
+        """The watched time at which a rule was first found, and so start-up was over."""
         self._rule: StepRule | None = None
         self._clock: StepClock | None = None
         self._facts: dict[str, Any] = {}
@@ -123,8 +125,8 @@ class LiveAgent:
 
     def _follow(self, source: EventSource) -> None:
         if self._state == CLOCKING and self._has_changed_phase(source):
-            self._rule = None
-            self._watching_since_s = self._repeating_since_s = 0.0
+            self._rule = self._repeating_since_s = None
+            self._watched = WatchedTime()
             self._enter(WATCHING)
         if self._state == WATCHING and self._rule is None:
             self._seek_rule()
@@ -150,7 +152,7 @@ class LiveAgent:
 
     def _seek_rule(self) -> None:
         now_s = time.perf_counter()
-        self._watching_since_s = self._watching_since_s or now_s
+        self._watched.note_event(now_s)
         if now_s < self._next_search_s:
             return
         events = list(self._events)
@@ -165,11 +167,13 @@ class LiveAgent:
         # An optimizer that has not stepped yet belongs to a phase that is still to come.
         awaits_optimizer = self._hooks.has_optimizer and rule.source.kind != "optimizer"
         least_s = self._orders.steady_s / 2
-        self._repeating_since_s = self._repeating_since_s or now_s
-        if now_s - self._watching_since_s < (self._orders.patience_s if awaits_optimizer else least_s):
+        watched_s = self._watched.seconds
+        if self._repeating_since_s is None:
+            self._repeating_since_s = watched_s
+        if watched_s < (self._orders.patience_s if awaits_optimizer else least_s):
             return
         has_seen_enough = len(events) == _KEPT_EVENTS or repeating_s(events, rule.source) >= least_s
-        if has_seen_enough or now_s - self._repeating_since_s >= self._orders.patience_s / 2:
+        if has_seen_enough or watched_s - self._repeating_since_s >= self._orders.patience_s / 2:
             self._rule = rule
 
     def _has_changed_phase(self, source: EventSource) -> bool:

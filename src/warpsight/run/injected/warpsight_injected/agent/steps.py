@@ -7,6 +7,7 @@ the launches of its Triton kernels. A step runs from one event of a chosen sourc
 
 from __future__ import annotations
 
+import heapq
 from collections import Counter
 from collections.abc import Sequence
 from itertools import compress
@@ -54,6 +55,21 @@ class ClockedStretch(NamedTuple):
     @property
     def mean_s(self) -> float:
         return self.total_s / len(self.host_times_s)
+
+
+class WatchedTime:
+    """For how long a program has given events, less its few longest pauses, which may be its warm-up."""
+
+    def __init__(self) -> None:
+        self.seconds = 0.0
+        self._latest_event_s: float | None = None
+        self._longest_pauses_s = [0.0] * FEWEST_STEPS
+
+    def note_event(self, time_s: float) -> None:
+        """Add the pause before this event, or the one that it displaces from among the longest."""
+        if self._latest_event_s is not None:
+            self.seconds += heapq.heappushpop(self._longest_pauses_s, time_s - self._latest_event_s)
+        self._latest_event_s = time_s
 
 
 def find_rule(events: Sequence[ProgramEvent]) -> StepRule | None:
