@@ -266,6 +266,19 @@ def test_what_is_left_is_listed_with_its_line(searched, verdict):
     assert json.loads(result.render("json"))["program"]["findings"][0]["cause"] == verdict.findings[0].cause
 
 
+def test_what_is_left_does_not_contradict_the_trials(searched, verdict):
+    top = verdict.findings[0]
+
+    def text_after(factor):
+        offers = [offer("tf32", top.cause, changes_numerics=True)]
+        trials = searched(SimulatedProgram({"tf32": factor}), offers, verdict, deadline=300).trials
+        result = Tuning(command="x", headline="", base_step_ns=1e7, trials=tuple(trials.values()), verdict=verdict)
+        return " ".join(str(result).split())
+
+    assert top.title in text_after(1.0) and "Tried, with no gain: tf32." in text_after(1.0)
+    assert top.title not in text_after(0.5)
+
+
 class RestartedProgram:
     """Gives the next of its step times at each start, from one list when it is patched and another when it is not."""
 

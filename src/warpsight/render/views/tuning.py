@@ -172,13 +172,24 @@ def _left_rows(result: Tuning, style: Style) -> list[tuple[str, Inline]]:
     """The findings of the tuned program. Their lines are those of the patched files."""
     if result.verdict is None:
         return []
-    findings = [finding for finding in result.verdict.findings if finding.worthwhile]
+    # The verdict is on the program without the changes of numerics, and so still has the causes that those answer.
+    answered = {trial.cause for trial in result.trials if trial.status == "kept" and trial.changes_numerics}
+    findings = [finding for finding in result.verdict.findings if finding.worthwhile and finding.cause not in answered]
     lines = []
     for finding in findings[: style.limit(_SHOWN_FINDINGS)]:
         place = f", at {finding.where[0]}" if finding.where and str(finding.where[0]) else ""
-        lines.append(f"{finding.title}{place}: saves an estimated {saving_text(finding)}. {finding.fix}")
+        line = f"{finding.title}{place}: saves an estimated {saving_text(finding)}. {finding.fix}"
+        if fruitless := _fruitless_changes(result, finding.cause):
+            line += f" Tried, with no gain: {'; '.join(fruitless)}."
+        lines.append(line)
     rows: list[tuple[str, Inline]] = [("Verdict", f"{result.verdict.headline} {result.verdict.conclusion}".rstrip())]
     return rows + labelled("Left for you", lines)
+
+
+def _fruitless_changes(result: Tuning, cause: str) -> list[str]:
+    """The changes for this cause that gained nothing. One with a detail was too noisy to tell, or lost to a rival."""
+    trials = [trial for trial in result.trials if trial.cause == cause and not trial.detail]
+    return [trial.title for trial in trials if trial.status in ("no_gain", "slower")]
 
 
 def _note_rows(result: Tuning) -> list[tuple[str, Inline]]:
