@@ -92,9 +92,11 @@ def repeating_s(events: Sequence[ProgramEvent], source: EventSource) -> float:
 
     Those may be the warm-up, which shows nothing of the steps, or a phase that has to recur before its period shows.
     """
-    times_s = [event.time_s for event in events if event.source == source]
-    pauses_s = sorted(later - earlier for earlier, later in zip(times_s, times_s[1:]))  # noqa: B905, RUF007
-    return sum(pauses_s[:-FEWEST_STEPS])
+    watched = WatchedTime()
+    for event in events:
+        if event.source == source:
+            watched.note_event(event.time_s)
+    return watched.seconds
 
 
 def have_settled(earlier: ClockedStretch, later: ClockedStretch) -> bool:

@@ -1,4 +1,4 @@
-"""Holding back a DataLoader's own workers while a twin gives its batches.
+"""Holding back a DataLoader's own workers while a twin, which is an iterator with other settings, gives its batches.
 
 Otherwise each epoch would start two sets of workers, and the trial would charge the change for both.
 """
@@ -18,7 +18,7 @@ _MODULE = "torch.utils.data.dataloader"
 
 
 def defer_workers(undo: ExitStack, has_twin: Callable[[Any], bool]) -> None:
-    """An epoch that a loader with a twin begins from now on starts its workers only when `undo` is closed."""
+    """Until `undo` is closed, a loader for which `has_twin` is true begins each epoch without starting its workers."""
     loader_class = importlib.import_module(_MODULE).DataLoader
     get_iterator = loader_class._get_iterator
     loader_of: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
@@ -49,7 +49,7 @@ def _iterator_without_workers(loader: Any) -> Any:
 
 
 def _start_workers(iterator: Any, loader: Any) -> None:
-    """Make such an iterator a whole one, for the rest of its epoch."""
+    """Start the workers of an iterator that has none yet, on the batches that are left of its epoch."""
     sampler, given_batches = iterator._index_sampler, iterator._num_yielded
     # A sampler may be its own iterator, which iter() would rewind.
     remaining_indices = iter(iterator._sampler_iter.__next__, object())
