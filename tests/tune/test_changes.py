@@ -94,7 +94,8 @@ def test_models_that_feed_each_other_get_autocast_together_and_a_wrong_fused_upd
                 optimizer.step()
                 optimizer.zero_grad()
     """)
-    assert program.offers["fused_optimizer"].title == "fused Adam (2 of 2)" and "compile" not in program.offers
+    assert program.offers["fused_optimizer"].title == "fused Adam at train.py:5 (2 of 2)"
+    assert "compile" not in program.offers
     assert program.check("fused_optimizer").status == "differ"
     assert program.patch("bf16").count('with torch.autocast("cpu", dtype=torch.bfloat16):') == 2
 

@@ -342,3 +342,10 @@ def test_two_runs_of_the_unchanged_program_that_disagree_are_both_told(searched)
     runs.add_patch(changes_numerics=False)
     (caveat,) = runs.caveats
     assert runs.base_step_ns == 10e6 and "took 30 ms a step in one run, and 10 ms in another" in caveat
+
+
+def test_a_remark_that_two_kept_changes_share_is_made_once(searched):
+    search = searched(SimulatedProgram({"a": 0.5, "b": 0.5}), [offer(name, remark="Mind this.") for name in "ab"])
+    runs = PatchedRuns(RestartedProgram([], [2.5]), search, AnySources(), 10e6, was_interrupted=False)
+    runs.add_patch(changes_numerics=False)
+    assert runs.caveats == ["With a and b: Mind this."]

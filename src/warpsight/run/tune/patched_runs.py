@@ -80,7 +80,7 @@ class PatchedRuns:
         except CopyFailed as failure:
             self._drop([offer for offer in offers if offer in self._search.kept], "failed", str(failure))
             offers = []
-        self.caveats += [f"With {offer.title}: {offer.remark}" for offer in kept if self._has_remark(offer)]
+        self.caveats += _remarks([offer for offer in kept if offer in self._search.kept])
         if not offers:
             return PatchOutcome(self._step_ns)
         for offer in offers:
@@ -155,9 +155,6 @@ class PatchedRuns:
         """How many times as fast this run was as the program with the earlier patches."""
         return self._step_ns / measured.step_ns
 
-    def _has_remark(self, offer: ChangeOffer) -> bool:
-        return offer.remark is not None and offer in self._search.kept
-
     def _leave_to_user(self, offer: ChangeOffer, instruction: str) -> None:
         trials = self._search.trials
         trials[offer.key] = dataclasses.replace(trials[offer.key], instruction=instruction)
@@ -168,3 +165,12 @@ class PatchedRuns:
         for offer in offers:
             self._search.kept.remove(offer)
             trials[offer.key] = dataclasses.replace(trials[offer.key], status=status, detail=detail, instruction=None)
+
+
+def _remarks(offers: Sequence[ChangeOffer]) -> list[str]:
+    """Each remark of these changes once, with the changes that it is about."""
+    titles_by_remark: dict[str, list[str]] = {}
+    for offer in offers:
+        if offer.remark:
+            titles_by_remark.setdefault(offer.remark, []).append(offer.title)
+    return [f"With {listing(titles)}: {remark}" for remark, titles in titles_by_remark.items()]

@@ -247,11 +247,18 @@ class TunedProgram:
 
 
 def _with_distinct_titles(offers: Sequence[ChangeOffer]) -> list[ChangeOffer]:
-    """The offers, with a number on each title that several share, as those for two optimizers do."""
-    totals, seen = Counter(offer.title for offer in offers), Counter[str]()
-    numbered = []
+    """The offers, where those that share a title, as two optimizers' do, are told apart by line, or else by number."""
+    shared = Counter(offer.title for offer in offers)
+    titles = []
     for offer in offers:
-        seen[offer.title] += 1
-        suffix = f" ({seen[offer.title]} of {totals[offer.title]})" if totals[offer.title] > 1 else ""
-        numbered.append(offer._replace(title=offer.title + suffix))
-    return numbered
+        if shared[offer.title] > 1 and offer.where:
+            titles.append(f"{offer.title} at {os.path.basename(offer.where.file)}:{offer.where.line}")
+        else:
+            titles.append(offer.title)
+    totals, seen = Counter(titles), Counter[str]()
+    distinct = []
+    for offer, title in zip(offers, titles, strict=True):
+        seen[title] += 1
+        suffix = f" ({seen[title]} of {totals[title]})" if totals[title] > 1 else ""
+        distinct.append(offer._replace(title=title + suffix))
+    return distinct
