@@ -253,6 +253,20 @@ def test_a_call_whose_cache_has_a_history_is_replayed(paused):
     assert paused(LLAMA + loop).check("sdpa").status == "agree"
 
 
+@pytest.mark.parametrize(("widths", "is_offered"), [([8, 16, 32, 64], False), ([4, 8, 8, 8, 8, 8, 8], True)])
+def test_blocks_are_compiled_by_themselves_only_if_most_are_alike(paused, widths, is_offered):
+    source = f"""
+    import torch
+    from torch import nn
+    widths = {widths}
+    model = nn.Sequential(*(nn.Sequential(nn.Linear(*sizes), nn.ReLU()) for sizes in zip(widths, widths[1:])))
+    while True:
+        model(torch.randn(4, widths[0]))
+    """
+    offers = paused(source).offers
+    assert "compile" in offers and ("compile_blocks" in offers) == is_offered
+
+
 needs_compiler = pytest.mark.skipif(not shutil.which("g++"), reason="torch.compile needs a C++ compiler on a CPU")
 
 

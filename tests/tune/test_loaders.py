@@ -229,9 +229,15 @@ def test_a_stream_gets_one_worker(tuned, applied):
     assert applied(result.patch)[0] == ["loader = torch.utils.data.DataLoader(Readings(), batch_size=4, num_workers=1)"]
 
 
+def test_a_stream_can_get_its_worker_and_a_deep_queue_at_once(paused):
+    added = paused(STREAM).patch("loader_prefetch")
+    assert added == ["loader = torch.utils.data.DataLoader(Readings(), batch_size=4, num_workers=1, prefetch_factor=8)"]
+
+
 def test_a_stream_that_remembers_its_place_gets_no_worker(paused):
     program = paused(STREAM.replace("time.sleep(0.005)", "self.position += 1"))
     assert "`dataset.position`" in program.offers["loader_workers"].obstacle
+    assert "`dataset.position`" in program.offers["loader_prefetch"].obstacle
 
 
 def test_a_stream_whose_worker_would_repeat_each_epoch_differs(paused):

@@ -39,6 +39,19 @@ def test_a_program_that_keeps_its_outputs_gets_no_cuda_graph(paused):
     assert "keeps" in paused(keeping).offers["cuda_graphs"].obstacle
 
 
+def test_convolutions_under_autocast_get_no_tf32(paused):
+    convolutions = TRAINING.replace(", torch.nn.Linear(1024, 10)", "")
+    autocast = convolutions.replace("    while True:", '    torch.autocast("cuda").__enter__()\n    while True:')
+    assert "tf32" not in paused(autocast.replace("loss.item()", "torch.clear_autocast_cache()")).offers
+
+
+def test_a_loaders_workers_come_with_pinned_memory(paused):
+    loader = "torch.utils.data.DataLoader(torch.randn(3200, 3, 64, 64), batch_size=32)"
+    loop = f"    loader = {loader}\n    for images in (batch for _ in range(10**6) for batch in loader):"
+    added = paused(TRAINING.replace("    while True:", loop)).patch("loader_workers")
+    assert "num_workers=" in added[0] and "pin_memory=True" in added[0]
+
+
 def test_blocking_launches_are_tried_in_a_new_run(tuned):
     blocking = TRAINING.replace("import torch\n", 'os.environ["CUDA_LAUNCH_BLOCKING"] = "1"\n    import torch\n')
     result = tuned(blocking)

@@ -25,6 +25,8 @@ _FUSION_CAUSES = ("unfused_ops", "gather_scatter", "python_loop")
 _GRAPH_CAUSES = ("launch_bound",)
 _CAPTURE_SETTING = "capture_dynamic_output_shape_ops"
 _MOST_NAMED_MODELS = 2
+_FEWEST_BLOCKS_PER_COMPILATION = 3
+"""Where blocks differ, as a ResNet's do, fewer than this take about as long to compile as the whole. A judgement."""
 _GRAPH_REMARK = "Each call overwrites the outputs of the last, so clone any that you keep, as an evaluation may."
 
 
@@ -38,14 +40,15 @@ class CompilationFinder(ChangeFinder):
         for model in sorted(self.step.models, key=lambda model: model.key):
             has_work_to_fuse = model.kind == "module" and not model.is_single_layer
             if has_work_to_fuse and not any(_is_compiled(module) for _, module in model.submodules()):
-                like_models[_architecture(model)].append(model)
+                like_models[_architecture(model.model)].append(model)
         for models in sorted(like_models.values(), key=lambda models: -sum(model.host_s for model in models)):
             yield from self._module_changes(models)
 
     def _module_changes(self, models: Sequence[ObservedModel]) -> Iterator[Change]:
         """The ways to compile these models, which have one architecture, all together."""
         settings = _settings(models, with_graphs=False)
-        if paths := _lists_of_blocks(models[0]):
+        paths = _lists_of_blocks(models[0])
+        if _blocks_repeat([block for path in paths for block in models[0].model.get_submodule(path)]):
             loop = "for repeated_block in {}:\n    repeated_block.compile({})"
             codes = [
                 "\n".join(loop.format(member_expression(model.label, path), _code(settings)) for path in paths)
@@ -111,10 +114,18 @@ class CompilationFinder(ChangeFinder):
         self.step.hooks.calls.wrap(undo, function, lambda _, call: compiled(*call.arguments, **call.keywords))
 
 
-def _architecture(model: ObservedModel) -> object:
-    """What is equal for models that differ only in their weights."""
-    classes = tuple((path, type(module)) for path, module in model.submodules())
-    return classes, tuple(tuple(parameter.shape) for parameter in model.model.parameters())
+def _architecture(module: Any) -> object:
+    """What is equal for modules that differ only in their weights."""
+    classes = tuple((path, type(submodule)) for path, submodule in module.named_modules())
+    return classes, tuple(tuple(parameter.shape) for parameter in module.parameters())
+
+
+def _blocks_repeat(blocks: Sequence[Any]) -> bool:
+    """Whether compiling these blocks is quicker than compiling the whole, as blocks of one architecture share code."""
+    architectures = len({_architecture(block) for block in blocks})
+    if architectures <= 1:
+        return bool(blocks)
+    return len(blocks) >= _FEWEST_BLOCKS_PER_COMPILATION * architectures
 
 
 def _labels(models: Sequence[ObservedModel]) -> str:
@@ -183,7 +194,7 @@ def _is_compiled(module: Any) -> bool:
 
 
 def _lists_of_blocks(model: ObservedModel) -> list[str]:
-    """The paths of the outermost containers whose members are all of one class. One compilation serves them all."""
+    """The paths of the outermost containers whose members are all of one class."""
     lists: list[str] = []
     for path, module in model.submodules():
         is_container = type(module).__name__ in ("ModuleList", "Sequential")

@@ -79,6 +79,8 @@ class LoaderSettingsFinder(ChangeFinder):
         pinning = {"pin_memory": True} if self.torch.cuda.is_initialized() and not made.arguments["pin_memory"] else {}
         if wanted > workers:
             yield "loader_workers", {"num_workers": wanted, **pinning}
+            if made.is_stream:  # one worker's usual queue is too short to last while it reads the next shard
+                yield "loader_prefetch", {"num_workers": wanted, **pinning, "prefetch_factor": _DEEP_PREFETCH}
         if workers and pinning:
             yield "loader_pinning", pinning
         if workers and made.arguments["prefetch_factor"] < _DEEP_PREFETCH:

@@ -25,8 +25,7 @@ class TF32Finder(ChangeFinder):
             return
         if torch.cuda.get_device_capability() < _FIRST_CAPABILITY or products_use_tf32(torch):
             return
-        outputs = sum((model.product_outputs for model in self.step.models), Counter())
-        if outputs["float32"] < _LEAST_FLOAT32_SHARE * sum(outputs.values()):
+        if not self._may_multiply_in_float32():
             return
         setter = "set_float32_matmul_precision"
         offer = ChangeOffer(
@@ -43,6 +42,13 @@ class TF32Finder(ChangeFinder):
             changes_numerics=True,
         )
         yield Change(offer, self._allow_tf32)
+
+    def _may_multiply_in_float32(self) -> bool:
+        """A product can hide in another operator. Where none is seen, any is taken to have the model's precision."""
+        outputs = sum((model.product_outputs for model in self.step.models), Counter())
+        if outputs:
+            return outputs["float32"] >= _LEAST_FLOAT32_SHARE * sum(outputs.values())
+        return any(model.dtypes.isdisjoint(("float16", "bfloat16")) for model in self.step.models)
 
     def _allow_tf32(self, undo: ExitStack) -> None:
         self.torch.set_float32_matmul_precision("high")
