@@ -3,6 +3,7 @@
 import itertools
 import multiprocessing
 import textwrap
+import time
 import weakref
 from contextlib import ExitStack
 from types import SimpleNamespace
@@ -89,6 +90,41 @@ def test_a_twin_does_not_end_an_endless_sampler(twin_for):
     with ExitStack() as undo:
         twin_for(batches).switch_on(undo, None)
         assert len(list(itertools.islice(batches, 35))) == 35
+
+
+def test_a_twin_loads_nothing_past_the_end_of_its_epoch(twin_for):
+    loaded = multiprocessing.Value("i", 0)
+
+    class Counted:
+        def __len__(self):
+            return 20
+
+        def __getitem__(self, index):
+            loaded.value += 1
+            return index
+
+    loader = loader_of(Counted())
+    first_epoch = iter(loader)
+    assert len(list(first_epoch)) == 20
+    change = twin_for(first_epoch)
+    with ExitStack() as undo:
+        change.switch_on(undo, None)
+        batches = iter(loader)
+        assert len(list(itertools.islice(batches, 20))) == 20
+        time.sleep(0.5)  # for the worker to load whatever it has been asked for
+        assert loaded.value == 40 and next(batches, None) is None
+
+
+@pytest.mark.parametrize("switched_at", range(1, 11))
+def test_an_epoch_keeps_its_length_wherever_a_twin_is_switched_on_again(twin_for, switched_at):
+    batches = iter(loader_of(range(10)))
+    change = twin_for(batches)
+    with ExitStack() as undo:
+        change.switch_on(undo, None)
+        count = len(list(itertools.islice(batches, switched_at)))
+    with ExitStack() as undo:
+        change.switch_on(undo, None)
+        assert count + len(list(batches)) == 10
 
 
 def test_an_epoch_that_was_left_early_does_not_shorten_the_next(twin_for):

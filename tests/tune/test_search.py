@@ -10,6 +10,7 @@ import pytest
 from support import ROOT
 
 import warpsight
+from warpsight.findings.results import JointSaving
 from warpsight.run.injected.warpsight_injected.tuner.messages import COSTLY, RESTART, ChangeOffer, SourceEdit
 from warpsight.run.tune.conclusion import without_answered_causes
 from warpsight.run.tune.patched_runs import PatchedRuns
@@ -53,12 +54,12 @@ class SimulatedProgram:
 def searched(monkeypatch, tmp_path):
     monkeypatch.setattr("warpsight.run.tune.search.judge_outputs", lambda *_, **__: Agreement("agree", ""))
 
-    def search(program, offers, verdict=None, deadline=math.inf, **measured):
+    def search(program, offers, verdict=None, deadline=math.inf, new_run_s=0, **measured):
         with monkeypatch.context() as patches:
             patches.setattr(time, "monotonic", lambda: program.now_s)
             base = Measurement(1e7, 1e7, True, (), offers, (), (), "GPU", 10 * GIGABYTE)._replace(**measured)
             result = ChangeSearch(program, base, verdict, UserSources([], str(tmp_path)), lambda _: None)
-            result.run(deadline)
+            result.run(deadline, new_run_s)
         return result
 
     return search
@@ -94,6 +95,26 @@ def test_slow_cheap_trials_do_not_use_up_the_time_of_the_change_that_promises_mo
     program = SimulatedProgram({**{one.key: 1.0 for one in cheap}, "graphs": 0.2})
     search = searched(program, [*cheap, offer("graphs", verdict.findings[0].cause, cost=COSTLY)], verdict, deadline=8)
     assert program.tried[0] == "cheap0" and [one.key for one in search.kept] == ["graphs"]
+
+
+@pytest.mark.parametrize(
+    ("new_run_s", "bf16_factor", "tried"),
+    [
+        (20, 0.5, ["graphs", "cudnn", "bf16", "tf32"]),
+        (90, 0.5, ["graphs", "bf16", "tf32"]),
+        (90, 1.0, ["graphs", "bf16", "tf32", "cudnn"]),
+    ],
+)
+def test_a_long_shot_does_not_take_the_time_of_the_others(searched, new_run_s, bf16_factor, tried):
+    offers = [
+        offer("cudnn", is_long_shot=True),
+        offer("graphs", cost=COSTLY),
+        offer("tf32", changes_numerics=True, is_long_shot=True),
+        offer("bf16", changes_numerics=True),
+    ]
+    program = SimulatedProgram({"cudnn": 1.0, "graphs": 0.5, "tf32": 1.0, "bf16": bf16_factor})
+    searched(program, offers, deadline=300, new_run_s=new_run_s)
+    assert program.tried == tried
 
 
 def test_a_change_that_can_save_little_waits_until_the_step_is_short_enough(searched):
@@ -251,7 +272,7 @@ def test_a_change_that_needs_a_new_start_is_tried_in_a_patched_copy(paused):
     edit = SourceEdit("set_target", callee=r"cudnn\.benchmark", code="True")
     offers = [offer("cudnn_benchmark_on", cost=RESTART, recipes=((edit,),))]
     search = ChangeSearch(started.program, started.measured._replace(offers=offers), None, started.sources, print)
-    search.run(math.inf)
+    search.run(math.inf, 0)
     (trial,) = search.trials.values()
     assert (trial.status, trial.outputs.status) == ("kept", "agree") and trial.speedup > 2
 
@@ -277,6 +298,16 @@ def test_what_is_left_does_not_contradict_the_trials(searched, verdict):
 
     assert top.title in text_after(1.0) and "Tried, with no gain: tf32." in text_after(1.0)
     assert top.title not in text_after(0.5)
+
+
+def test_what_is_left_names_a_failed_trial_and_a_joint_saving(searched, verdict):
+    top = dataclasses.replace(verdict.findings[0], saving=0.0, joint=JointSaving(("other",), ("Other",), 0.21))
+    verdict = dataclasses.replace(verdict, findings=(top,))
+    program = SimulatedProgram({"a": 0.5}, peaks={"a": 9 * GIGABYTE})
+    trials = searched(program, [offer("a", top.cause)], verdict).trials
+    result = Tuning(command="x", headline="", base_step_ns=1e7, trials=tuple(trials.values()), verdict=verdict)
+    text = " ".join(str(result).split())
+    assert "saves an estimated 21% together with the fix for “Other”." in text and "ruled out above: a." in text
 
 
 class RestartedProgram:

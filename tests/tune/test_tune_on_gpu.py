@@ -27,6 +27,19 @@ def test_settings_are_checked_and_take_effect_in_a_patch(paused):
     assert 'loss = model(images.pin_memory().to("cuda", non_blocking=True)).square().mean()' in added
 
 
+def test_an_upload_inside_the_model_is_not_pinned(paused):
+    masking = """
+    def mask(_module, _inputs, output):
+        return output * torch.ones(10).to("cuda")
+    model[-1].register_forward_hook(mask)
+    while True:"""
+    added = paused(TRAINING.replace("\n    while True:", masking)).patch("pinned_uploads")
+    assert added == [
+        'return output * torch.ones(10).to("cuda", non_blocking=True)',
+        'loss = model(images.pin_memory().to("cuda", non_blocking=True)).square().mean()',
+    ]
+
+
 def test_a_check_leaves_the_outputs_of_a_cuda_graph_usable(paused):
     program = paused(TRAINING)
     assert not program.offers["cuda_graphs"].obstacle
@@ -54,7 +67,7 @@ def test_a_loaders_workers_come_with_pinned_memory(paused):
 
 def test_blocking_launches_are_tried_in_a_new_run(tuned):
     blocking = TRAINING.replace("import torch\n", 'os.environ["CUDA_LAUNCH_BLOCKING"] = "1"\n    import torch\n')
-    result = tuned(blocking)
+    result = tuned(blocking, budget=400)
     trials = {trial.change: trial for trial in result.trials}
     assert trials["launch_blocking_off"].status == "kept" and trials["launch_blocking_off"].peak_bytes
     assert trials["cudnn_benchmark_on"].status in ("kept", "no_gain", "slower")

@@ -33,7 +33,7 @@ from warpsight.render.views import program as program_view
 from warpsight.render.views.findings import saving_text
 from warpsight.run.tune.results import Trial, Tuning
 from warpsight.run.verify.conclusion import between, times
-from warpsight.support.wording import duration, quantity
+from warpsight.support.wording import duration, listing, percent, quantity
 
 HAS_SCREENS = True
 
@@ -178,9 +178,16 @@ def _left_rows(result: Tuning, style: Style) -> list[tuple[str, Inline]]:
     lines = []
     for finding in findings[: style.limit(_SHOWN_FINDINGS)]:
         place = f", at {finding.where[0]}" if finding.where and str(finding.where[0]) else ""
-        line = f"{finding.title}{place}: saves an estimated {saving_text(finding)}. {finding.fix}"
+        saving = saving_text(finding)
+        if finding.joint:
+            partners = listing(f"“{title}”" for title in finding.joint.titles)
+            saving = f"{percent(finding.joint.saving)} together with the fix for {partners}"
+        line = f"{finding.title}{place}: saves an estimated {saving}. {finding.fix}"
         if fruitless := _fruitless_changes(result, finding.cause):
             line += f" Tried, with no gain: {'; '.join(fruitless)}."
+        trials = [trial for trial in result.trials if trial.cause == finding.cause]
+        if refused := [trial.title for trial in trials if trial.status in ("failed", "differs")]:
+            line += f" Tried, and ruled out above: {'; '.join(refused)}."
         lines.append(line)
     rows: list[tuple[str, Inline]] = [("Verdict", f"{result.verdict.headline} {result.verdict.conclusion}".rstrip())]
     return rows + labelled("Left for you", lines)

@@ -32,6 +32,8 @@ _NUMERICS_SHARE = 0.2
 """The part of the time for trials that is held back for the changes of numerics, which come last."""
 _CHEAP_FIRST_SHARE = 0.25
 """After this part of the time for trials, the change that promises most comes next, whatever it costs to try."""
+_STARTS_OF_RESTART_TRIAL = 3
+"""A trial across a new start may need one for each side, and leaves the next trial to make another."""
 _TOO_LITTLE = "That would save too little of the step."
 _TOO_NOISY = f"The step's time varied too much to rule out a gain of {percent(LARGE_GAIN)}."
 _NO_TIME = "The time for trials ran out. Raise it with --budget."
@@ -68,13 +70,19 @@ class ChangeSearch:
             for key, offer in self._offers.items()
         }
 
-    def run(self, deadline: float) -> None:
-        """Try the changes that preserve the numerics, then the others, until `deadline` on the monotonic clock."""
+    def run(self, deadline: float, new_run_s: float) -> None:
+        """Try the changes that preserve the numerics, then the others, until `deadline` on the monotonic clock.
+
+        `new_run_s` is about how long it takes to start the program again and time it.
+        """
         possible = [offer for offer in self._offers.values() if not offer.obstacle]
         exact = [offer.key for offer in possible if not offer.changes_numerics]
         inexact = [offer.key for offer in possible if offer.changes_numerics]
         held_back_s = _NUMERICS_SHARE * (deadline - time.monotonic()) if inexact else 0
-        self._try_all(exact, deadline - held_back_s)
+        long_shots = [key for key in exact if self._offers[key].is_long_shot]
+        self._try_all([key for key in exact if key not in long_shots], deadline - held_back_s)
+        if time.monotonic() + _STARTS_OF_RESTART_TRIAL * new_run_s < deadline - held_back_s:
+            self._try_all(long_shots, deadline - held_back_s)
         self._try_all(inexact, deadline)
         # The first patch must not depend on the second, so the time that is left over is of use only without one.
         if not any(offer.changes_numerics for offer in self.kept):
@@ -85,9 +93,13 @@ class ChangeSearch:
         """Whether a change could have been tried, and the search has not got to it."""
         return trial.detail == _NO_TIME
 
-    def _priority(self, offer: ChangeOffer) -> tuple[int, float]:
-        """Cheap changes come first and, of those that cost the same, the one for which the verdict promises most."""
-        return offer.cost, -self._promised_saving(offer)
+    def _priority(self, offer: ChangeOffer) -> tuple[bool, int, float]:
+        """Long shots come last. Cheap changes come first and, of those that cost the same, the most promising."""
+        return offer.is_long_shot, offer.cost, -self._promised_saving(offer)
+
+    def _priority_at_any_cost(self, key: str) -> tuple[bool, float]:
+        offer = self._offers[key]
+        return offer.is_long_shot, -self._promised_saving(offer)
 
     def _promised_saving(self, offer: ChangeOffer) -> float:
         return max((self._savings.get(cause, 0) for cause in offer.causes), default=0)
@@ -108,7 +120,7 @@ class ChangeSearch:
                     self._put_off.discard(key)
                 self._on_trial(self.trials[key])
                 if time.monotonic() > cheap_first_until:
-                    waiting.sort(key=lambda other: -self._promised_saving(self._offers[other]))
+                    waiting.sort(key=self._priority_at_any_cost)
         except BudgetSpent:
             self._program.close()
         finally:

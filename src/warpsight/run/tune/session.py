@@ -40,6 +40,8 @@ _CLOCKING_STEADY_TIMES, _CACHED_COMPILING_S = 3, 15.0
 """Beside its start-up, a patched run takes this many steady times, and this long if it loads compiled code."""
 _MOST_RESERVED_SHARE = 0.4
 """The most of the budget that is held back from the trials for the patched runs."""
+_MOST_RESTART_SHARE = 0.1
+"""The most of the budget that is spent on starting the program again, to be rid of the profiler's effect."""
 
 
 class TuningSession:
@@ -95,7 +97,8 @@ class TuningSession:
         search = ChangeSearch(program, base, verdict, sources, self._tell_of_trial)
         try:
             if not self._was_interrupted:
-                search.run(self._end_of_trials(program, base))
+                self._leave_traced_run(program, base)
+                search.run(self._end_of_trials(program, base), self._new_run_s(program, base))
         except KeyboardInterrupt:
             self._was_interrupted = True
         program.close()
@@ -125,14 +128,25 @@ class TuningSession:
         )
         return conclusion.with_patches(tuning, exact, best)
 
+    def _leave_traced_run(self, program: TunedProgram, base: Measurement) -> None:
+        """Have the trials start the program again, unless that takes too long.
+
+        Launches stay slower once PyTorch's profiler has run, and a slower host hides what a change saves on the GPU.
+        """
+        if base.memory_bytes is not None and program.start_up_s <= _MOST_RESTART_SHARE * self._budget_s:
+            program.close()
+
+    def _new_run_s(self, program: TunedProgram, base: Measurement) -> float:
+        """About how long it takes to start the program with its changes, and to clock it."""
+        run_s = program.start_up_s + _CLOCKING_STEADY_TIMES * self._steady_s
+        if any(offer.cost == COSTLY and not offer.obstacle for offer in base.offers):
+            run_s += _CACHED_COMPILING_S
+        return run_s
+
     def _end_of_trials(self, program: TunedProgram, base: Measurement) -> float:
         """When the trials must end, on the monotonic clock, for the patched runs to fit the budget."""
-        run_s = program.start_up_s + _CLOCKING_STEADY_TIMES * self._steady_s
-        possible = [offer for offer in base.offers if not offer.obstacle]
-        if any(offer.cost == COSTLY for offer in possible):
-            run_s += _CACHED_COMPILING_S
-        runs = len({offer.changes_numerics for offer in possible})
-        reserved_s = min(runs * run_s, _MOST_RESERVED_SHARE * self._budget_s)
+        runs = len({offer.changes_numerics for offer in base.offers if not offer.obstacle})
+        reserved_s = min(runs * self._new_run_s(program, base), _MOST_RESERVED_SHARE * self._budget_s)
         return (program.steps_began or time.monotonic()) + self._budget_s - reserved_s
 
     def _deliver(self, runs: PatchedRuns, name: str, *, changes_numerics: bool) -> PatchOutcome:

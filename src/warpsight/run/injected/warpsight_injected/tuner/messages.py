@@ -84,6 +84,8 @@ class ChangeOffer(NamedTuple):
     cost: int = CHEAP
     most_saving_ns: float | None = None
     """The most that it could save in a step, where that is known without a trial."""
+    is_long_shot: bool = False
+    """Whether it seldom gains in such a program, and so must not take the time of the others' trials."""
     changes_numerics: bool = False
     rivals: str | None = None
     """Of the changes that share this name, only one can be on."""

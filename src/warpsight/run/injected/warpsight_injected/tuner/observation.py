@@ -59,6 +59,8 @@ class ObservedModel:
         """The floating-point types in which it computes."""
         self.product_outputs: Counter[str] = Counter()
         """By their type, how many values its matrix products give."""
+        self.convolution_outputs = 0
+        """How many values its convolutions give."""
         self.returns_float32_array = True
         """Whether each call has returned just one float32 tensor, and no scalar such as a loss."""
         self.output_fields: list[str] = []
@@ -244,6 +246,8 @@ def _operator_watcher(torch: Any, observed: ObservedModel) -> Any:
             observed.dtypes.add(dtype)
             if name in MATRIX_PRODUCTS:
                 observed.product_outputs[dtype] += result.numel()
+            elif name.startswith("conv"):
+                observed.convolution_outputs += result.numel()
             if result.is_cuda:
                 observed.device_type = "cuda"
         return result

@@ -36,6 +36,7 @@ class CudnnBenchmarkFinder(ChangeFinder):
                 self.step.setting_recipe(line),
             ),
             cost=RESTART if wanted else CHEAP,
+            is_long_shot=wanted,
         )
         yield Change(offer, None if wanted else lambda undo: _set_flag(undo, cudnn, "benchmark", False))
 

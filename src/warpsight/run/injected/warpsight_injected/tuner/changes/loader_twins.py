@@ -13,7 +13,7 @@ import weakref
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from functools import partial
-from itertools import chain, islice, repeat
+from itertools import islice
 from typing import Any, NamedTuple
 
 from ..batches import DatasetChanges, SamplerChanges, intercept_batches
@@ -24,6 +24,7 @@ from ..replacing import replace
 from ..state import RandomState
 from .change import Change
 from .deferred_workers import defer_workers
+from .twin_indices import TwinIndices, is_used_up, take_batch
 
 # The numbers below are judgements.
 _WATCHED_STEPS = 3
@@ -72,9 +73,10 @@ class LoaderTwin(Change):
 
     def switch_on(self, undo: ExitStack, choice: dict[str, int] | None) -> None:
         replace(undo, self, "_arguments", self._new_arguments)
-        for twin in list(self._twins.values()):  # what its workers loaded while it was off must not count
-            for _ in range(twin._num_workers * (twin._prefetch_factor or 0)):
-                next(twin, None)
+        for iterator, twin in list(self._twins.items()):  # what its workers loaded while it was off must not count
+            with suppress(StopIteration):
+                for _ in range(twin._send_idx - twin._rcvd_idx):
+                    take_batch(twin, iterator, is_dropped=True)
         undo.callback(self._drop_replaced_batches)
         defer_workers(undo, self._has_twin)
         intercept_batches(undo, self._next_batch)
@@ -91,10 +93,11 @@ class LoaderTwin(Change):
         if not self._is_the_programs(iterator):
             return next_batch(iterator)
         self._pass_over_batch(iterator)
-        if iterator not in self._twins:
+        # A sampler may go on past its length.
+        if iterator not in self._twins or is_used_up(self._twins[iterator], iterator):
             self._twins[iterator] = self._make_twin(iterator)
         try:
-            return next(self._twins[iterator])
+            return take_batch(self._twins[iterator], iterator, is_dropped=False)
         except StopIteration:  # a stream has ended, and an iterator whose workers persist will read it again
             del self._twins[iterator]
             raise
@@ -118,9 +121,7 @@ class LoaderTwin(Change):
         return dataset is self._dataset or self._step.hooks.constructions.are_loaded_alike(dataset, self._dataset)
 
     def _make_twin(self, iterator: Any) -> Any:
-        # The samples that the program has just read would still be in the system's cache.
-        indices = islice(chain.from_iterable(repeat(iterator._index_sampler)), iterator._num_yielded, None)
-        sampling = _sampling(indices, is_batched=iterator._auto_collation)
+        sampling = _sampling(TwinIndices(iterator), is_batched=iterator._auto_collation)
         return self._load(iterator._dataset, collate_fn=iterator._collate_fn, **sampling)
 
     def _load(self, dataset: Any, **further_arguments: Any) -> Any:

@@ -39,6 +39,7 @@ class TF32Finder(ChangeFinder):
                 (SourceEdit("set_target", callee=r"matmul\.allow_tf32", code="True"),),
                 self.step.setting_recipe(_LINE),
             ),
+            is_long_shot=self._mostly_convolves(),
             changes_numerics=True,
         )
         yield Change(offer, self._allow_tf32)
@@ -49,6 +50,12 @@ class TF32Finder(ChangeFinder):
         if outputs:
             return outputs["float32"] >= _LEAST_FLOAT32_SHARE * sum(outputs.values())
         return any(model.dtypes.isdisjoint(("float16", "bfloat16")) for model in self.step.models)
+
+    def _mostly_convolves(self) -> bool:
+        """Convolutions use TF32 by default."""
+        models = self.step.models
+        products = sum(sum(model.product_outputs.values()) for model in models)
+        return sum(model.convolution_outputs for model in models) > products
 
     def _allow_tf32(self, undo: ExitStack) -> None:
         self.torch.set_float32_matmul_precision("high")

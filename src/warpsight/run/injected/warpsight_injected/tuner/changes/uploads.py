@@ -33,6 +33,8 @@ class UploadCall(NamedTuple):
     tensor: Any
     arguments: tuple[Any, ...]
     keywords: dict[str, Any]
+    can_pin: bool
+    """False inside a model's call, where torch.compile would fail at `pin_memory()`."""
 
 
 class UploadFinder(ChangeFinder):
@@ -65,7 +67,8 @@ class UploadFinder(ChangeFinder):
                 caller = sys._getframe(1)
                 key = (caller.f_code, caller.f_lasti)
                 if result.is_cuda and not keywords.get("non_blocking") and self._is_safe_source(tensor):
-                    self._uploads.setdefault(key, UploadCall(site, method, tensor, arguments, keywords))
+                    can_pin = not self.step.hooks.events.depth
+                    self._uploads.setdefault(key, UploadCall(site, method, tensor, arguments, keywords, can_pin))
                     self._blocked_ns += call_ns
                 else:
                     self._uploads[key] = None
@@ -96,12 +99,15 @@ class UploadFinder(ChangeFinder):
             rivals="uploads",
         )
         yield NonBlockingUploads(self.step, offer, uploads, pins=False)
+        pinning = [SourceEdit("pin_receiver", upload.site, _CALLEE) for upload in uploads.values() if upload.can_pin]
+        if not pinning:
+            return
         offer = offer._replace(
             key="pinned_uploads",
             change="pinned_uploads",
             title="pinned, non-blocking uploads",
             instruction="Upload each batch with `batch.pin_memory().to(device, non_blocking=True)`.",
-            recipes=((*(SourceEdit("pin_receiver", site, _CALLEE) for site in sites), *non_blocking),),
+            recipes=((*pinning, *non_blocking),),
             remark="`pin_memory()` raises an error on a machine with no GPU.",
         )
         yield NonBlockingUploads(self.step, offer, uploads, pins=True)
@@ -128,14 +134,14 @@ class NonBlockingUploads(Change):
             replace(undo, tensor_class, name, self._at_the_sites(getattr(tensor_class, name)))
 
     def record(self, recording: OutputRecording) -> None:
-        for number, (site, method, tensor, arguments, keywords) in enumerate(self._uploads.values()):
-            source = tensor.clone()
+        for number, upload in enumerate(self._uploads.values()):
+            source = upload.tensor.clone()
             if self._is_on:
-                result = self._upload(method, source, arguments, keywords)
+                result = self._upload(upload, source, upload.arguments, upload.keywords)
             else:
-                result = method(source, *arguments, **keywords)
+                result = upload.method(source, *upload.arguments, **upload.keywords)
             source.zero_()
-            recording.add(f"upload {number}, on line {site.line},", "result", result)
+            recording.add(f"upload {number}, on line {upload.site.line},", "result", result)
 
     def _at_the_sites(self, method: Callable[..., Any]) -> Callable[..., Any]:
         is_compiling = self._step.hooks.events.is_compiling
@@ -143,11 +149,13 @@ class NonBlockingUploads(Change):
         def copy(tensor: Any, *arguments: Any, **keywords: Any) -> Any:
             if not is_compiling():
                 caller = sys._getframe(1)
-                if (caller.f_code, caller.f_lasti) in self._uploads:
-                    return self._upload(method, tensor, arguments, keywords)
+                if upload := self._uploads.get((caller.f_code, caller.f_lasti)):
+                    return self._upload(upload, tensor, arguments, keywords)
             return method(tensor, *arguments, **keywords)
 
         return copy
 
-    def _upload(self, method: Callable[..., Any], tensor: Any, arguments: Any, keywords: dict[str, Any]) -> Any:
-        return method(tensor.pin_memory() if self._pins else tensor, *arguments, **{**keywords, "non_blocking": True})
+    def _upload(self, upload: UploadCall, tensor: Any, arguments: Any, keywords: dict[str, Any]) -> Any:
+        if self._pins and upload.can_pin:
+            tensor = tensor.pin_memory()
+        return upload.method(tensor, *arguments, **{**keywords, "non_blocking": True})
