@@ -36,7 +36,7 @@ _STARTS_OF_RESTART_TRIAL = 3
 """A trial across a new start may need one for each side, and leaves the next trial to make another."""
 _TOO_LITTLE = "That would save too little of the step."
 _TOO_NOISY = f"The step's time varied too much to rule out a gain of {percent(LARGE_GAIN)}."
-_NO_TIME = "The time for trials ran out. Raise it with --budget."
+_NO_TIME = "Too little time was left. Allow more with --budget."
 
 
 class ChangeSearch:
