@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 import warpsight
+from warpsight.run.tune.program import TunedProgram
 
 # `when_not_debugging` stands for whatever a change may do to a program, since the tuner switches anomaly mode off.
 MODEL = """
@@ -268,3 +269,22 @@ def test_the_mcp_tool_gives_the_patch(tmp_path, monkeypatch):
     assert asyncio.run(call(build_server())).is_error
     answer = asyncio.run(call(build_server(allow_run=True))).structured_content
     assert answer["trials"][0]["status"] == "kept" and "set_detect_anomaly(False)" in Path(answer["patch"]).read_text()
+
+
+def test_a_gpu_programs_trials_are_not_run_in_the_traced_process(tuned, monkeypatch):
+    measure, ask, was_traced = TunedProgram.measure, TunedProgram.ask, []
+
+    def note_command(program, *arguments, **keywords):
+        was_traced.append(program.was_traced)
+        return ask(program, *arguments, **keywords)
+
+    monkeypatch.setattr(TunedProgram, "measure", lambda program: measure(program)._replace(memory_bytes=10**10))
+    monkeypatch.setattr(TunedProgram, "ask", note_command)
+    tuned("""
+        import time, torch
+        model = torch.nn.Linear(8, 8, dtype=torch.float64)
+        while True:
+            time.sleep(0.01)
+            model(torch.randn(4, 8, dtype=torch.float64))
+    """)
+    assert was_traced and not any(was_traced)

@@ -28,8 +28,8 @@ def tune(
 ) -> Tuning:
     """Try changes inside a running PyTorch program, keep those that gain and compute the same, and write a patch.
 
-    `budget` is the seconds for all but the program's first start-up, and `steady` the seconds for which its steps
-    must hold their pace before they are clocked. The program's files are never changed: the patches go in
+    `budget` is the seconds for all but the start-ups before the first trial, and `steady` the seconds for which the
+    program's steps must hold their pace before they are clocked. Its files are never changed: the patches go in
     `ncu-reports/tuneN`. Ctrl-C gives the result so far. A program that cannot be tuned gets a result with the `reason`
     and, where it can be traced, its verdict. Raises ProfilingError if the program fails by itself.
     """

@@ -33,7 +33,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         type=float,
         default=DEFAULT_BUDGET_S,
         metavar="SECONDS",
-        help="time for all but the first start-up (default: %(default)g)",
+        help="time for all but the start-ups before the first trial (default: %(default)g)",
     )
     parser.add_argument(
         "--steady",

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from warpsight.findings import Finding, Unknown
+from warpsight.findings.results import JointSaving
 from warpsight.findings.wording import cause_words
 from warpsight.model import Evidence, Location
 from warpsight.render.cells import metric_text
@@ -103,6 +104,12 @@ def saving_text(finding: Finding[object], is_rough: bool = False) -> str:
     else:
         text = percent(None if finding.saving is None else min(finding.saving, _MAX_SAVING))
     return f"≈{text}" if is_rough else text
+
+
+def joint_saving_text(joint: JointSaving) -> str:
+    """Return what a fix saves with those that hide it, such as `21% together with the fix for “Small kernels”`."""
+    partners = listing(f"“{title}”" for title in joint.titles)
+    return f"{percent(joint.saving)} together with the fix for {partners}"
 
 
 def saving_with_range(finding: Finding[object], is_rough: bool = False) -> str:

@@ -42,6 +42,7 @@ from warpsight.render.views.findings import (
     cause_list,
     finding_section,
     folded_evidence,
+    joint_saving_text,
     left_out_note,
     plan_chart,
     plan_step_label,
@@ -258,10 +259,8 @@ def _finding(
 
 
 def _joint_text(finding: Finding[Place], joint: JointSaving, step_ns: float) -> str:
-    partners = listing(f"“{title}”" for title in joint.titles)
     after = approximate_duration(step_ns * (1 - joint.saving))
-    together = f"{percent(joint.saving)} together with the fix for {partners}"
-    return f"a fix saves {percent(finding.saving)} alone, and {together}, leaving about {after}."
+    return f"a fix saves {percent(finding.saving)} alone, and {joint_saving_text(joint)}, leaving about {after}."
 
 
 def _place_text(place: Place) -> str:

@@ -30,10 +30,10 @@ from warpsight.render.document import (
     lead,
 )
 from warpsight.render.views import program as program_view
-from warpsight.render.views.findings import saving_text
+from warpsight.render.views.findings import joint_saving_text, saving_text
 from warpsight.run.tune.results import Trial, Tuning
 from warpsight.run.verify.conclusion import between, times
-from warpsight.support.wording import duration, listing, percent, quantity
+from warpsight.support.wording import duration, quantity
 
 HAS_SCREENS = True
 
@@ -178,10 +178,7 @@ def _left_rows(result: Tuning, style: Style) -> list[tuple[str, Inline]]:
     lines = []
     for finding in findings[: style.limit(_SHOWN_FINDINGS)]:
         place = f", at {finding.where[0]}" if finding.where and str(finding.where[0]) else ""
-        saving = saving_text(finding)
-        if finding.joint:
-            partners = listing(f"“{title}”" for title in finding.joint.titles)
-            saving = f"{percent(finding.joint.saving)} together with the fix for {partners}"
+        saving = joint_saving_text(finding.joint) if finding.joint else saving_text(finding)
         line = f"{finding.title}{place}: saves an estimated {saving}. {finding.fix}"
         if fruitless := _fruitless_changes(result, finding.cause):
             line += f" Tried, with no gain: {'; '.join(fruitless)}."

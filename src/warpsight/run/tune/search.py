@@ -33,7 +33,7 @@ _NUMERICS_SHARE = 0.2
 _CHEAP_FIRST_SHARE = 0.25
 """After this part of the time for trials, the change that promises most comes next, whatever it costs to try."""
 _STARTS_OF_RESTART_TRIAL = 3
-"""A trial across a new start may need one for each side, and leaves the next trial to make another."""
+"""A long shot that keeps the numerics may need a new start for each side, and leaves the next trial to make another."""
 _TOO_LITTLE = "That would save too little of the step."
 _TOO_NOISY = f"The step's time varied too much to rule out a gain of {percent(LARGE_GAIN)}."
 _NO_TIME = "Too little time was left. Allow more with --budget."

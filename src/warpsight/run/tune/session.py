@@ -40,8 +40,6 @@ _CLOCKING_STEADY_TIMES, _CACHED_COMPILING_S = 3, 15.0
 """Beside its start-up, a patched run takes this many steady times, and this long if it loads compiled code."""
 _MOST_RESERVED_SHARE = 0.4
 """The most of the budget that is held back from the trials for the patched runs."""
-_MOST_RESTART_SHARE = 0.1
-"""The most of the budget that is spent on starting the program again, to be rid of the profiler's effect."""
 
 
 class TuningSession:
@@ -97,8 +95,7 @@ class TuningSession:
         search = ChangeSearch(program, base, verdict, sources, self._tell_of_trial)
         try:
             if not self._was_interrupted:
-                self._leave_traced_run(program, base)
-                search.run(self._end_of_trials(program, base), self._new_run_s(program, base))
+                self._run_trials(search, program, base)
         except KeyboardInterrupt:
             self._was_interrupted = True
         program.close()
@@ -128,13 +125,16 @@ class TuningSession:
         )
         return conclusion.with_patches(tuning, exact, best)
 
-    def _leave_traced_run(self, program: TunedProgram, base: Measurement) -> None:
-        """Have the trials start the program again, unless that takes too long.
+    def _run_trials(self, search: ChangeSearch, program: TunedProgram, base: Measurement) -> None:
+        """On a GPU, the trials get a new run, whose start-up does not count against the budget.
 
         Launches stay slower once PyTorch's profiler has run, and a slower host hides what a change saves on the GPU.
         """
-        if base.memory_bytes is not None and program.start_up_s <= _MOST_RESTART_SHARE * self._budget_s:
+        deadline = self._end_of_trials(program, base)
+        if base.memory_bytes is not None:
             program.close()
+            deadline += program.start_up_s
+        search.run(deadline, self._new_run_s(program, base))
 
     def _new_run_s(self, program: TunedProgram, base: Measurement) -> float:
         """About how long it takes to start the program with its changes, and to clock it."""

@@ -102,7 +102,7 @@ def _offer(name: str, number: int, made: MadeLoader, settings: Mapping[str, Any]
     return ChangeOffer(
         key=f"{name}:{number}",
         change=name,
-        title=f"DataLoader with {arguments}",
+        title=f"{arguments} for the DataLoader",
         causes=("host_work", "host_copy"),
         instruction=f"Pass `{arguments}` to the DataLoader.",
         recipes=(tuple(edits),),
