@@ -10,6 +10,7 @@ import pytest
 
 from warpsight.run.injected.warpsight_injected.tuner.messages import ChangeOffer
 from warpsight.run.tune.program import StartVariant
+from warpsight.run.tune.timing import switches
 
 # Before Python 3.11, the place of a call on its line is not known.
 CAST = ".float()" if sys.version_info >= (3, 11) else ""
@@ -52,6 +53,25 @@ def test_settings_of_a_convolutional_network_in_a_class(paused):
         "mean = self.net(randn(8, 3, 16, 16))" + CAST,
     ]
     assert "checkpointing_off" in program.offers and "inference_mode" not in program.offers
+
+
+def test_a_compiled_model_is_compiled_again_for_channels_last(paused):
+    program = paused("""
+        import torch
+        class Net(torch.nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.stem = torch.nn.Conv2d(3, 4, 3)
+            def forward(self, images):
+                return self.stem(images).relu()
+        net = Net()
+        net.compile(backend="eager")
+        while True:
+            net(torch.randn(8, 3, 8, 8)).sum().backward()
+    """)
+    active = switches([program.offers["channels_last"]])
+    (reply,) = program.program.ask("time", 600, active=active, lead_in=1, steps=1)
+    assert reply["compilations"] > 0
 
 
 def test_checkpointing_in_the_users_own_module(paused):

@@ -72,3 +72,8 @@ def test_blocking_launches_are_tried_in_a_new_run(tuned):
     assert trials["launch_blocking_off"].status == "kept" and trials["launch_blocking_off"].peak_bytes
     assert trials["cudnn_benchmark_on"].status in ("kept", "no_gain", "slower")
     assert result.patches_were_run and result.verdict.step_is_measured
+
+
+def test_channels_last_is_tried_in_a_model_that_replays_a_cuda_graph(paused):
+    compiling = '    model.compile(mode="reduce-overhead")\n    while True:'
+    assert paused(TRAINING.replace("    while True:", compiling)).check("channels_last").status == "agree"

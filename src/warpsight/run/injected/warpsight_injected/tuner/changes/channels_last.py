@@ -37,18 +37,19 @@ class ChannelsLastFinder(ChangeFinder):
                 where=model.user_site,
                 obstacle=self._obstacle(),
             )
-            yield Change(offer, partial(self._switch_on, weights), redraws_dropout=model.draws_random_numbers)
+            switch_on = partial(self._switch_on, model.model, weights)
+            yield Change(offer, switch_on, redraws_dropout=model.draws_random_numbers)
 
     def _obstacle(self) -> str | None:
         if needs_contiguous := self.step.find_in_source(_NEEDS_CONTIGUOUS_WEIGHTS):
             return f"The program uses `{needs_contiguous}`, which may refuse weights in that layout."
         return None
 
-    def _switch_on(self, weights: list[Any], undo: ExitStack) -> None:
-        self._convert(weights, self.torch.channels_last)
-        undo.callback(self._convert, weights, self.torch.contiguous_format)
+    def _switch_on(self, model: Any, weights: list[Any], undo: ExitStack) -> None:
+        self._convert(model, weights, self.torch.channels_last)
+        undo.callback(self._convert, model, weights, self.torch.contiguous_format)
 
-    def _convert(self, weights: list[Any], layout: Any) -> None:
+    def _convert(self, model: Any, weights: list[Any], layout: Any) -> None:
         """Convert the weights with their gradients and their optimizers' state, which fused kernels need alike."""
         optimizers = list(self.step.hooks.constructions.optimizer_sites)
         for weight in weights:
@@ -57,3 +58,15 @@ class ChannelsLastFinder(ChangeFinder):
                 if self.torch.is_tensor(tensor) and tensor.shape == weight.shape:
                     with self.torch.inference_mode(tensor.is_inference()):
                         tensor.data = tensor.data.to(memory_format=layout, copy=True)
+        _have_guards_checked(model)
+
+
+def _have_guards_checked(model: Any) -> None:
+    """Make code that torch.compile has made for this model look at its parameters' strides again.
+
+    Dynamo skips the guards of a module's parameters until the dictionary that holds them is written to.
+    """
+    for module in model.modules():
+        for name, parameter in list(module._parameters.items()):
+            module._parameters[name] = None
+            module._parameters[name] = parameter
