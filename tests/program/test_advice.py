@@ -244,6 +244,17 @@ def test_a_loaders_finding_points_at_the_line_that_made_it(program):
     ]
 
 
+@pytest.mark.parametrize("iterator", ["_SingleProcess", "_MultiProcessing"])
+@pytest.mark.parametrize(("is_stream", "is_told_to_split"), [(True, True), (None, True), (False, False)])
+def test_more_workers_come_with_a_split_of_what_may_be_a_stream(program, iterator, is_stream, is_told_to_split):
+    for _ in program.steps():
+        with program.span(f"enumerate(DataLoader)#{iterator}"):
+            program.compute(6000)
+        program.operator("aten::mm", "k", 2000)
+    advice = with_live(program, loaders=[{"wait_ns": 6e6, "is_stream": is_stream}]).top.fix
+    assert ("get_worker_info()" in advice) == is_told_to_split
+
+
 @pytest.mark.parametrize("is_sparse", [False, True])
 def test_an_update_from_sparse_gradients_is_not_told_to_fuse(program, is_sparse):
     for _ in program.steps():

@@ -94,6 +94,7 @@ def test_a_loader_that_stalls_now_and_then_counts_in_the_mean(traced):
     (loader,) = trace.live.loaders
     assert trace.live.step.mean_ns > 35e6 and loader.wait_ns > 25e6 and len(step_marks(trace)) >= 10
     assert (loader.num_workers, loader.pin_memory, loader.where.line) == (0, False, line_of("DataLoader(Shards"))
+    assert loader.is_stream is False
 
 
 def test_steps_that_stall_at_each_short_epoch_are_clocked_over_whole_epochs(traced):

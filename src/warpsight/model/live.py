@@ -46,6 +46,8 @@ class LoaderUse(Struct, frozen=True):
     pin_memory: bool | None = None
     persistent_workers: bool | None = None
     prefetch_factor: int | None = None
+    is_stream: bool | None = None
+    """Whether its data set is an IterableDataset."""
     where: UserStatement | None = None
     """The user's statement that created it."""
 

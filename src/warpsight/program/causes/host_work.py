@@ -77,8 +77,11 @@ def _loader_fix(step: StepModel, context: DetectionContext) -> StepFix | None:
     has_workers = bool(step.launches.rows_match("MultiProcessing", step.loader_spans).any())
     time_left = _WORKERS_WAIT_LEFT if has_workers else _TIME_LEFT
     summary = f"The host waits {duration(wait_ns)} for the DataLoader."
-    fix = _stretch_fix(step, segments, time_left, summary, _loader_advice(step, has_workers))
+    advice = _loader_advice(step, has_workers)
     loader = _slowest_loader(step)
+    if loader is None or loader.is_stream is not False:
+        advice += " An IterableDataset must split its data by get_worker_info(), or each worker yields all of it."
+    fix = _stretch_fix(step, segments, time_left, summary, advice)
     created = loader.where if loader else None
     return fix._replace(
         own_title="DataLoader stalls",

@@ -168,7 +168,7 @@ class TorchHooks:
         @functools.wraps(initialise)
         def note_loader(loader: Any, *arguments: Any, **keywords: Any) -> None:
             initialise(loader, *arguments, **keywords)
-            facts = _loader_facts(loader)
+            facts = _loader_facts(loader, is_stream=isinstance(loader.dataset, module.IterableDataset))
             with suppress(TypeError):  # a subclass may be unhashable
                 self._loader_records[loader] = self.loaders.setdefault(repr(facts), LoaderRecord(facts))
 
@@ -208,12 +208,13 @@ def outermost_module(frame: FrameType) -> Any:
     return calls[-1].f_locals.get("self") if calls else None
 
 
-def _loader_facts(loader: Any) -> dict[str, Any]:
+def _loader_facts(loader: Any, *, is_stream: bool) -> dict[str, Any]:
     return {
         "num_workers": int(loader.num_workers),
         "pin_memory": bool(loader.pin_memory),
         "persistent_workers": bool(loader.persistent_workers),
         "prefetch_factor": None if loader.prefetch_factor is None else int(loader.prefetch_factor),
+        "is_stream": is_stream,
         "where": user_statement(),
     }
 
